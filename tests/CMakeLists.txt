@@ -18,6 +18,11 @@ target_precompile_headers(redislock_test_support PRIVATE
   <gmock/gmock.h> <gtest/gtest.h> <algorithm> <atomic> <chrono> <condition_variable> <filesystem> <functional>
   <future> <map> <memory> <mutex> <optional> <random> <shared_mutex> <stop_token> <string> <thread> <vector>)
 
+# Optimising test code would take longer than running it. The proxy is the exception, as it is on the timed path.
+target_compile_options(redislock_test_support PRIVATE -O0)
+set_source_files_properties(support/proxy.cpp support/proxy_link.cpp
+  PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+
 # redislock_add_gtest(<target> <source>...)
 #
 # Adds a GoogleTest executable that links the library, redislock::testing and tests/support (which has main), and
@@ -25,6 +30,7 @@ target_precompile_headers(redislock_test_support PRIVATE
 function(redislock_add_gtest target)
   add_executable(${target} ${ARGN})
   redislock_configure_target(${target})
+  target_compile_options(${target} PRIVATE -O0)
   target_link_libraries(${target} PRIVATE redislock_test_support)
   target_precompile_headers(${target} REUSE_FROM redislock_test_support)
   gtest_discover_tests(${target}
