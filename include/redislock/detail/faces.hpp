@@ -1,0 +1,61 @@
+#pragma once
+
+// The two ways to get a completion to a user: block their thread, or run their handler.
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <redislock/detail/core.hpp>
+#include <stop_token>
+#include <utility>
+
+namespace redislock::detail {
+
+/// Parks one thread for one call. What the call sends between construction and `wait` is held back, so
+/// that the thread can do the I/O itself if a connection is idle.
+class Blocker {
+ public:
+  Blocker() noexcept;
+  Blocker(const Blocker&) = delete;
+  Blocker& operator=(const Blocker&) = delete;
+  ~Blocker();
+
+  void wait() noexcept;
+  void wake() noexcept;
+
+ private:
+  std::atomic<std::uint32_t> state_{0};
+};
+
+/// Calls `start` with a completion, and returns what that is given.
+template <class Value, class Start>
+Value block_on(Start&& start) {
+  std::optional<Value> value;
+  Blocker blocker;
+  std::forward<Start>(start)([&](Value given) {
+    value.emplace(std::move(given));
+    blocker.wake();
+  });
+  blocker.wait();
+  return std::move(*value);
+}
+
+/// The attempt of a blocking call. Without an `owner`, it is the thread's.
+[[nodiscard]] inline Attempt blocking_attempt(Duration wait, std::stop_token stop, Owner owner = {}) {
+  const Owner thread = Owner::this_thread();
+  return {wait, std::move(stop), owner ? owner : thread, wait == forever ? thread : Owner{}};
+}
+
+/// A completion that passes its value to `handler` on the dispatcher's thread.
+template <class Value, class Handler>
+Function<void(Value)> dispatched(Dispatcher& dispatcher, Handler handler) {
+  return [&dispatcher, handler = std::move(handler)](Value value) mutable {
+    dispatcher.post(
+        [handler = std::move(handler), value = std::move(value)]() mutable { handler(std::move(value)); });
+  };
+}
+
+/// For calls that have no running client behind them. Each handler gets a thread of its own.
+[[nodiscard]] Dispatcher& detached_dispatcher() noexcept;
+
+}  // namespace redislock::detail

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <redislock/duration.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace redislock {
+
+enum class LockKind {
+  free,  ///< There is no such key.
+  lock,
+  reentrant,
+  read_write,
+  semaphore,
+  latch,
+  done,        ///< The marker that `run_once` leaves.
+  not_a_lock,  ///< The key holds other data.
+};
+
+[[nodiscard]] std::string_view to_string(LockKind kind) noexcept;
+
+/// Who holds or waits. Of another library's holder, only `id` is known.
+struct Party {
+  std::string id{};
+  std::string role{};  ///< lock, redlock, once, read, write, permit or latch.
+  std::string host{};
+  std::int64_t pid{0};
+  std::string label{};
+  std::int64_t permits{1};
+};
+
+struct Holder : Party {
+  std::optional<Duration> held_for{};
+  std::optional<Duration> time_left{};  ///< Empty if the hold never expires.
+  std::int64_t depth{1};
+};
+
+struct Waiter : Party {
+  Duration waiting_for{};
+};
+
+/// One name, as Redis saw it at one moment.
+struct LockInfo {
+  std::string name{};
+  LockKind kind{LockKind::free};
+  std::vector<Holder> holders{};
+  /// In the order in which they will be served. Threads that wait in line inside a client are not here.
+  std::vector<Waiter> waiters{};
+  /// Until the key expires.
+  std::optional<Duration> time_left{};
+  std::optional<std::int64_t> limit{};  ///< Of a semaphore.
+  std::optional<std::int64_t> count{};  ///< Of a latch.
+};
+
+}  // namespace redislock

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace redislock {
+
+struct Metrics {};
+
+}  // namespace redislock

@@ -1,0 +1,13 @@
+#pragma once
+
+// The whole library, but for the opt-in headers coro.hpp, asio.hpp and testing.hpp.
+
+#include <redislock/client.hpp>
+#include <redislock/count_down_latch.hpp>
+#include <redislock/guard.hpp>
+#include <redislock/lockable.hpp>
+#include <redislock/multi_lock.hpp>
+#include <redislock/read_write_lock.hpp>
+#include <redislock/red_lock.hpp>
+#include <redislock/redis_lock.hpp>
+#include <redislock/semaphore.hpp>

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <string>
+
+namespace redislock::net {
+
+/// Where a server listens: a host and a port, or the path of a unix socket and port 0.
+struct Address {
+  std::string host{};
+  std::uint16_t port{0};
+
+  friend auto operator<=>(const Address&, const Address&) = default;
+};
+
+/// For messages: `host:port`, `[::1]:port` or the path.
+[[nodiscard]] std::string to_string(const Address& address);
+
+}  // namespace redislock::net

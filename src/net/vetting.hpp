@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "net/connection.hpp"
+#include "net/url.hpp"
+
+namespace redislock::net {
+
+/// What a server says of itself. It is empty as far as INFO is denied.
+struct ServerFacts {
+  std::string run_id{};
+  std::optional<TimePoint> started{};  ///< No earlier than the true start, and within about 2 s of it.
+  std::string warning{};               ///< A check that could not be made, for the observer.
+};
+
+/// Decides whether a fresh connection may carry locks, in one round trip where INFO is allowed. A replica
+/// or a server that is still loading is `Errc::unavailable`. One that may evict keys is
+/// `Errc::unsafe_server`, unless the settings allow that.
+[[nodiscard]] Result<ServerFacts> vet(Connection& connection, const Settings& settings,
+                                      const std::stop_token& stop);
+
+}  // namespace redislock::net

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <functional>
+#include <stop_token>
+#include <thread>
+
+namespace redislock {
+
+/// Starts a thread of the library. It blocks all signals, which are the host's business.
+[[nodiscard]] std::jthread start_thread(const char* name, std::function<void(std::stop_token)> body);
+
+/// Whether the caller was started by `start_thread`, and so must not wait for such threads to end.
+[[nodiscard]] bool on_library_thread() noexcept;
+
+}  // namespace redislock
