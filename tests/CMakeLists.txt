@@ -18,6 +18,13 @@ target_precompile_headers(redislock_test_support PRIVATE
   <gmock/gmock.h> <gtest/gtest.h> <algorithm> <atomic> <chrono> <condition_variable> <filesystem> <functional>
   <future> <map> <memory> <mutex> <optional> <random> <shared_mutex> <stop_token> <string> <thread> <vector>)
 
+# Preloaded into redis-server, so it is built without sanitizers.
+add_library(redislock_wall_clock MODULE support/preload/wall_clock.cpp)
+target_compile_features(redislock_wall_clock PRIVATE cxx_std_20)
+add_dependencies(redislock_test_support redislock_wall_clock)
+set_source_files_properties(support/wall_clock.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_DEFINITIONS REDISLOCK_WALL_CLOCK_MODULE="$<TARGET_FILE:redislock_wall_clock>")
+
 # Optimising test code would take longer than running it. The proxy is the exception, as it is on the timed path.
 target_compile_options(redislock_test_support PRIVATE -O0)
 set_source_files_properties(support/proxy.cpp support/proxy_link.cpp

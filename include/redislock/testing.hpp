@@ -77,6 +77,8 @@ struct ServerOptions {
   ClientCertificate client_certificate = ClientCertificate::ignored;
   /// The port of a primary with the same password, transport and TLS options, or of a proxy to one.
   std::optional<std::uint16_t> replica_of;
+  /// NAME=value entries to add to the server's environment.
+  std::vector<std::string> environment;
 };
 
 /// One server, without persistence unless the options ask for it.

@@ -83,8 +83,9 @@ class Server::Impl {
   void start() {
     std::vector<std::string> arguments{server_program(), directory.file("redis.conf")};
     arguments.insert(arguments.end(), options.arguments.begin(), options.arguments.end());
-    process.emplace(
-        detail::Launch{.arguments = std::move(arguments), .log_file = directory.file("redis.log")});
+    process.emplace(detail::Launch{.arguments = std::move(arguments),
+                                   .environment = options.environment,
+                                   .log_file = directory.file("redis.log")});
     // Only this very process can answer on its socket, which is not true of its port.
     detail::await("redis-server to start", [&] {
       if (process->wait(Clock::now())) {

@@ -6,6 +6,7 @@
 #include "support/child.hpp"
 #include "support/fake_server.hpp"
 #include "support/proxy.hpp"
+#include "support/wall_clock.hpp"
 #include "testing/resp.hpp"
 
 namespace redislock::testing {
@@ -153,6 +154,18 @@ TEST(TestChild, ReportsTheSignalThatKilledIt) {
   child.kill();
   EXPECT_EQ(child.wait(), 128 + SIGKILL);
   EXPECT_THROW(child.read_line(), std::runtime_error);
+}
+
+TEST(TestWallClock, DecidesWhenKeysExpire) {
+  WallClock clock;
+  clock.freeze(1'000'000s);
+  const Server server{{.environment = clock.environment()}};
+  server.command({"SET", "key", "value", "PX", "5000"});
+
+  clock.freeze(1'000'004s);
+  EXPECT_EQ(server.command({"PTTL", "key"}).integer, 1000);
+  clock.shift(0s);
+  EXPECT_EQ(server.command({"EXISTS", "key"}).integer, 0);
 }
 
 }  // namespace
