@@ -35,11 +35,14 @@ struct Event {
   std::string message{};
 };
 
+/// One line of `key=value` pairs, with control bytes escaped: `event=acquired name=order:42 wait=1.2ms`.
+[[nodiscard]] std::string to_string(const Event& event);
+
 /// Gets a client's events in order, on a thread of its own, so it can be slow, throw or call the
 /// library without harm to any lock. Events that it cannot keep up with are dropped and counted.
 using Observer = std::function<void(const Event&)>;
 
-/// An observer that hands `sink` one line per event, with control bytes escaped.
+/// An observer that hands `sink` the `to_string` of each event.
 ///
 ///     options.observer = redislock::log_to([](std::string_view line) { std::clog << line << '\n'; });
 [[nodiscard]] Observer log_to(std::function<void(std::string_view line)> sink);
