@@ -15,7 +15,7 @@ add_custom_command(
 add_custom_target(redislock_scripts DEPENDS "${generated_dir}/scripts.hpp")
 
 # redislock::redislock
-file(GLOB sources CONFIGURE_DEPENDS *.cpp lease/*.cpp route/*.cpp net/*.cpp observe/*.cpp support/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp group/*.cpp lease/*.cpp route/*.cpp net/*.cpp observe/*.cpp support/*.cpp)
 if(REDISLOCK_WITH_TLS)
   list(FILTER sources EXCLUDE REGEX "/net/tls_absent\\.cpp$")
 else()

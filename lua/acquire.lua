@@ -1,0 +1,44 @@
+-- Takes a hold, or a place in the queue. Sent again, it finds its own hold or place.
+--
+--   keys       lock, queue
+--   arguments  entry; milliseconds for which the client's waiters stay alive, or 0 to leave the queue if busy
+--   reply      1 granted; 2 the job is done or the latch open; {ticket or 0, server time, next expiry} busy
+
+local each = require("lib.each")
+local clock = require("lib.clock")
+local tokens = require("lib.tokens")
+local holds = require("lib.holds")
+local waiters = require("lib.waiters")
+
+local GRANTED, DONE = 1, 2
+
+return each(2, function(key, queue, entry, waiter_lease)
+  local claim = tokens.claim(entry)
+  local verdict, state = holds.judge(key, claim)
+  local crowded = queue and redis.call("EXISTS", queue) == 1
+
+  if crowded and verdict == "free" and not claim.companion then
+    crowded = waiters.admit(key, queue)
+    verdict, state = holds.judge(key, claim)
+    verdict = crowded and verdict == "free" and "busy" or verdict
+  elseif crowded and verdict == "busy" and claim.companion and claim.role == "write" then
+    verdict = waiters.has_other_upgrader(queue, entry) and { err = "DEADLOCK another reader is waiting to upgrade" }
+      or verdict
+  end
+
+  if verdict == "free" then
+    holds.take(key, state, claim, claim.lease)
+  elseif verdict == "mine" then
+    holds.prolong(key, claim.token, claim.lease, 0)
+  elseif verdict == "busy" and queue and waiter_lease ~= "0" then
+    return { waiters.join(queue, entry, claim, tonumber(waiter_lease)), clock.ms, holds.next_expiry(key, claim.form) }
+  end
+
+  if crowded then
+    waiters.leave(key, queue, entry)
+  end
+  if verdict == "busy" then
+    return { 0, clock.ms, holds.next_expiry(key, claim.form) }
+  end
+  return verdict == "done" and DONE or type(verdict) == "table" and verdict or GRANTED
+end)

@@ -1,0 +1,18 @@
+-- The server's time, read once, so that a script sees one moment.
+
+local time = redis.call("TIME")
+local clock = { us = time[1] * 1000000 + time[2] }
+clock.ms = math.floor(clock.us / 1000)
+
+-- Lua would write a large or round number with an exponent, which Redis does not take for an integer.
+function clock.format(number)
+  return string.format("%d", number)
+end
+
+-- Makes `key` last for at least `ms`. It always writes, so that a WAIT behind the script proves something,
+-- and it is a write that a full server allows.
+function clock.keep(key, ms)
+  redis.call("PEXPIRE", key, clock.format(math.max(ms, redis.call("PTTL", key), 1)))
+end
+
+return clock

@@ -1,0 +1,105 @@
+-- Holds of every form: the rule that admits a claim, and the ways to start, prolong and end a hold.
+
+local clock = require("lib.clock")
+local tokens = require("lib.tokens")
+local shares = require("lib.shares")
+local rounds = require("lib.rounds")
+
+local holds = { done_mark = "done " }
+
+function holds.kind(key)
+  return redis.call("TYPE", key).ok
+end
+
+-- The token in a string, or in a hash of one owner and its count. Nil for anything else.
+function holds.sole_holder(key, kind)
+  if kind == "string" then
+    return redis.call("GET", key)
+  end
+  if kind == "hash" and redis.call("HLEN", key) == 1 then
+    local owner, count = unpack(redis.call("HGETALL", key))
+    local is_lock = string.find(count, "^%d+$") and (string.find(owner, "^%x+%-%x+%-") or redis.call("PTTL", key) >= 0)
+    return is_lock and owner or nil
+  end
+end
+
+local function own_token(key, kind, token)
+  local holder = holds.sole_holder(key, kind)
+  return holder and tokens.id(holder) == tokens.id(token) and holder
+end
+
+-- Returns "free" (with what `take` needs), "mine", "busy", "done" or an error.
+function holds.judge(key, claim)
+  local kind = holds.kind(key)
+  if claim.form == "l" then
+    return rounds.judge(key, kind, claim.limit)
+  elseif claim.form == "z" and kind == "none" then
+    return shares.judge(key, shares.empty(claim.limit), claim)
+  elseif claim.form == "z" and kind == "zset" then
+    return shares.judge(key, shares.read(key), claim)
+  elseif kind == "none" then
+    return "free"
+  end
+
+  local holder = holds.sole_holder(key, kind)
+  if not holder then
+    return { err = "WRONGTYPE the key holds a " .. kind .. " that is not this kind of lock" }
+  elseif tokens.id(holder) == tokens.id(claim.token) then
+    return "mine"
+  end
+  return claim.form == "o" and string.find(holder, holds.done_mark, 1, true) == 1 and "done" or "busy"
+end
+
+function holds.take(key, state, claim, ms)
+  if claim.form == "z" then
+    shares.take(key, state, claim.token, ms)
+  elseif claim.form == "h" then
+    redis.call("HSET", key, claim.token, 1)
+    redis.call("PEXPIRE", key, clock.format(ms))
+  else
+    redis.call("SET", key, claim.token, "PX", clock.format(ms))
+  end
+end
+
+-- As `take`, for a claim that has waited: the hold counts from now, not from when the token was made.
+function holds.grant(key, state, claim, ms)
+  if claim.form == "z" then
+    shares.restamp(key, claim.token)
+  else
+    claim.token = tokens.restamp(claim.token)
+  end
+  holds.take(key, state, claim, ms)
+end
+
+-- Returns whether `token` holds. If so, and `ms` is positive, it does for at least that long.
+function holds.prolong(key, token, ms, depth)
+  local kind = holds.kind(key)
+  if kind == "zset" then
+    return shares.prolong(key, token, ms)
+  end
+  local holder = own_token(key, kind, token)
+  if holder and (ms > 0 or depth > 0) then
+    clock.keep(key, ms)
+  end
+  if holder and kind == "hash" and depth > 0 then
+    redis.call("HSET", key, holder, depth)
+  end
+  return holder
+end
+
+-- Returns whether `token` held. The key is not touched after its deletion, which a migrating slot forbids.
+function holds.remove(key, token)
+  local kind = holds.kind(key)
+  if kind == "zset" then
+    return shares.remove(key, token)
+  end
+  return own_token(key, kind, token) and redis.call("DEL", key) == 1
+end
+
+-- Milliseconds until an expiry may let `form` in; -1 if none will.
+function holds.next_expiry(key, form)
+  local ms = form == "z" and holds.kind(key) == "zset" and shares.first_expiry(key) or redis.call("PTTL", key)
+  return ms == -2 and 0 or ms
+end
+
+return holds

@@ -1,0 +1,27 @@
+-- The sorted set of a latch. "#first", "#round" and "#count" are scored with their negated values. The id of each
+-- request that changed the latch is scored with its round.
+
+local rounds = { missing = { err = "NOLATCH the latch was never armed, has expired or was deleted" } }
+
+-- Returns {first, round, count}, or nil and an error.
+function rounds.read(key, kind)
+  if kind == "none" then
+    return nil, rounds.missing
+  end
+  local scores = kind == "zset" and redis.call("ZMSCORE", key, "#first", "#round", "#count")
+  if not (scores and scores[1]) then
+    return nil, { err = "WRONGTYPE the key is not a latch" }
+  end
+  return { first = -scores[1], round = -scores[2], count = -scores[3] }
+end
+
+-- A round from before the first belongs to a latch that was deleted, and so has not opened.
+function rounds.judge(key, kind, round)
+  local latch, refusal = rounds.read(key, kind)
+  if not latch or round < latch.first or round > latch.round then
+    return refusal or rounds.missing
+  end
+  return (round < latch.round or latch.count == 0) and "done" or "busy"
+end
+
+return rounds

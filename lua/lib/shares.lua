@@ -1,0 +1,151 @@
+-- The sorted set of a read/write lock or a semaphore. A holder's token is scored with its deadline, and all else
+-- with zero or less. Both admit by weight: a writer weighs as much as there is room for.
+
+local clock = require("lib.clock")
+local tokens = require("lib.tokens")
+
+local WHOLE = 2 ^ 40
+local KEEP_RESIZED_MS = 30 * 24 * 3600 * 1000
+local PRUNE_BUDGET = 100
+
+local shares = {}
+
+local function weight(token)
+  local role = tokens.origin(token)
+  return role == "read" and 1 or role == "write" and WHOLE or tonumber(string.match(role, "%d+"))
+end
+
+-- Returns {used, limit, resized}, or nil for some other sorted set. A read/write lock has no limit.
+function shares.read(key)
+  local scores = redis.call("ZMSCORE", key, "#used", "#limit", "#resized")
+  return scores[1] and { used = -scores[1], limit = scores[2] and -scores[2], resized = scores[3] } or nil
+end
+
+local function deadline_of(key, token)
+  return tonumber(redis.call("ZSCORE", key, token))
+end
+
+local function holds(key, token)
+  return (deadline_of(key, token) or 0) >= clock.ms
+end
+
+local function drop(key, state, token)
+  redis.call("ZREM", key, token, "@" .. tokens.id(token))
+  state.used = state.used - weight(token)
+  redis.call("ZADD", key, -state.used, "#used")
+end
+
+local function keep(key, state, ms)
+  clock.keep(key, state.resized and math.max(ms, KEEP_RESIZED_MS) or ms)
+end
+
+-- Drops holders whose leases have run out. Returns whether there may be more of them.
+function shares.prune(key, state)
+  local expired = redis.call("ZRANGEBYSCORE", key, 1, clock.ms - 1, "LIMIT", 0, PRUNE_BUDGET)
+  for _, token in ipairs(expired) do
+    drop(key, state, token)
+  end
+  return #expired == PRUNE_BUDGET
+end
+
+-- An error if a client that declares `limit` (0 for a read/write lock) may not use the key.
+function shares.refusal(key, state, limit)
+  if not state or (limit > 0) ~= (state.limit ~= false) then
+    return { err = "WRONGTYPE the name is in use for something else" }
+  end
+  if limit > 0 and limit ~= state.limit and not redis.call("ZSCORE", key, "#was " .. clock.format(limit)) then
+    return { err = string.format("LIMIT the semaphore is in use with a limit of %d, not %d", state.limit, limit) }
+  end
+end
+
+-- The state of a key that does not exist yet.
+function shares.empty(limit)
+  return { used = 0, limit = limit > 0 and limit, empty = true }
+end
+
+function shares.judge(key, state, claim)
+  if not (state and state.empty) then
+    local refusal = shares.refusal(key, state, claim.limit)
+    if refusal then
+      return refusal
+    end
+    shares.prune(key, state)
+    local deadline = deadline_of(key, claim.token)
+    if deadline and deadline >= clock.ms then
+      return "mine"
+    elseif deadline then
+      drop(key, state, claim.token)
+    end
+  end
+
+  local room, wanted = state.limit or WHOLE, weight(claim.token)
+  if wanted > room then
+    return { err = string.format("PERMITS %d permits were asked for, and the limit is %d", wanted, room) }
+  end
+  if claim.companion then
+    if state.empty or not holds(key, claim.companion) then
+      return { err = "LOST the hold that this one builds on is gone" }
+    end
+    -- One side of a read/write lock is not in the way of its holder's other side.
+    room = state.limit or WHOLE + weight(claim.companion)
+  end
+  return state.used + wanted <= room and "free" or "busy", state
+end
+
+function shares.take(key, state, token, ms)
+  redis.call("ZADD", key, clock.ms + ms, token, -(state.used + weight(token)), "#used")
+  if state.empty and state.limit then
+    redis.call("ZADD", key, -state.limit, "#limit")
+  end
+  keep(key, state, ms)
+end
+
+-- A token is a member's name and cannot change, so the time of a later grant is kept beside it.
+function shares.restamp(key, token)
+  redis.call("ZADD", key, -clock.ms, "@" .. tokens.id(token))
+end
+
+function shares.prolong(key, token, ms)
+  local deadline = deadline_of(key, token)
+  if not deadline or deadline < clock.ms then
+    return false
+  end
+  if ms > 0 then
+    keep(key, shares.read(key), ms)
+    redis.call("ZADD", key, math.max(deadline, clock.ms + ms), token)
+  end
+  return true
+end
+
+function shares.remove(key, token)
+  local deadline = deadline_of(key, token)
+  if not deadline then
+    return false
+  end
+  local state = shares.read(key)
+  drop(key, state, token)
+  if not state.resized then
+    local left = redis.call("ZRANGE", key, -1, -1, "WITHSCORES")[2] - clock.ms
+    if left < 0 then
+      redis.call("DEL", key)
+    else
+      redis.call("PEXPIRE", key, clock.format(left + 1))
+    end
+  end
+  return deadline >= clock.ms
+end
+
+-- Clients may go on declaring any limit that the semaphore has had.
+function shares.resize(key, state, limit)
+  redis.call("ZADD", key, -limit, "#limit", -state.used, "#used", 0, "#resized", 0, "#was " .. clock.format(state.limit))
+  state.limit, state.resized = limit, true
+  keep(key, state, 0)
+end
+
+-- Milliseconds until the first holder's lease ends; nil if there is no holder.
+function shares.first_expiry(key)
+  local deadline = redis.call("ZRANGEBYSCORE", key, 1, "+inf", "WITHSCORES", "LIMIT", 0, 1)[2]
+  return deadline and math.max(0, deadline - clock.ms)
+end
+
+return shares

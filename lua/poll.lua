@@ -1,0 +1,30 @@
+-- Keeps a client's waiters alive, and admits whom no release did. A waiter whose ticket is below the head's is no
+-- longer in the queue, and should ask why.
+--
+--   keys       lock, queue
+--   arguments  client; milliseconds for which its waiters stay alive
+--   reply      {the head's ticket or 0 if there is none, server time, next expiry}
+
+local each = require("lib.each")
+local clock = require("lib.clock")
+local holds = require("lib.holds")
+local waiters = require("lib.waiters")
+
+return each(2, function(key, queue, client, waiter_lease)
+  if not queue or redis.call("PEXPIRE", queue, waiter_lease) == 0 then
+    return { 0, clock.ms, -1 }
+  end
+  waiters.refresh(queue, client, tonumber(waiter_lease))
+
+  local head, ticket = waiters.head(queue)
+  local form = head and string.sub(head, 1, 1)
+  local expiry = (form == "s" or form == "h") and redis.call("PTTL", key) or -1
+  if expiry < 0 then
+    if not waiters.admit(key, queue) then
+      return { 0, clock.ms, -1 }
+    end
+    ticket = select(2, waiters.head(queue))
+    expiry = holds.next_expiry(key, form)
+  end
+  return { ticket, clock.ms, expiry }
+end)

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <memory>
+#include <redislock/detail/core.hpp>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "lease/member.hpp"
+#include "net/dialer.hpp"
+#include "net/health.hpp"
+#include "net/keyspace.hpp"
+#include "net/request.hpp"
+#include "observe/monitor.hpp"
+
+namespace redislock {
+
+/// The machinery of one client. Locks and holds share it, so it may outlast its session. Then it has no
+/// threads, and its calls fail with `Errc::closed`. Any thread may use it.
+class Core {
+ public:
+  virtual ~Core() = default;
+
+  [[nodiscard]] virtual const net::Dialer& dialer() const = 0;
+  [[nodiscard]] virtual const net::Keyspace& keyspace() const = 0;
+  [[nodiscard]] virtual observe::Monitor& monitor() = 0;
+  [[nodiscard]] virtual detail::Dispatcher& dispatcher() = 0;
+
+  /// Whether this is a child process, in which any mutex of the client may be locked for good. Locks, holds
+  /// and the calls below check that themselves.
+  [[nodiscard]] virtual bool forked() const noexcept = 0;
+
+  /// Whether the caller is one of this client's handlers.
+  [[nodiscard]] virtual bool in_handler() const noexcept = 0;
+
+  /// No I/O. Throws `Errc::invalid_argument`. Its holds are `lease::Member`s.
+  [[nodiscard]] virtual detail::LockPtr make_lock(std::string_view name, const detail::Claim& claim,
+                                                  LockOptions options, lease::Reporting reporting) = 0;
+
+  /// Sends `command` for the key of `name`, with copies of its arguments, and again for as long as an outage
+  /// lasts: `patience` and `outage_timeout` at most. An error reply is a failure that names lock and server.
+  virtual void run(std::string_view name, const net::Command& command, Duration patience,
+                   std::stop_token stop, Completion<net::Reply> done) = 0;
+
+  /// Calls `callback` once, by the rules of a `Completion`: after `delay`, or early if the client shuts down.
+  virtual void after(Duration delay, Function<void()> callback) = 0;
+
+  /// Of the server that has `name`. No I/O.
+  [[nodiscard]] virtual net::Health health(std::string_view name) = 0;
+
+  virtual void close() = 0;
+};
+
+namespace detail {
+
+/// What users' handles share. When it goes, the client shuts down.
+class Session {
+ public:
+  /// Throws as the constructor of `Client` does.
+  [[nodiscard]] static SessionPtr open(std::string_view url, ClientOptions options);
+
+  explicit Session(std::shared_ptr<Core> core) : core_{std::move(core)} {}
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  [[nodiscard]] const std::shared_ptr<Core>& core() const noexcept { return core_; }
+
+ private:
+  std::shared_ptr<Core> core_;
+};
+
+}  // namespace detail
+}  // namespace redislock

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+
+#include "support/basics.hpp"
+
+namespace redislock {
+
+/// Something that collects output, to be written when the cork comes out.
+class Outlet : public std::enable_shared_from_this<Outlet> {
+ public:
+  virtual ~Outlet() = default;
+
+  /// Writes without blocking.
+  virtual void flush() = 0;
+
+  /// As `flush`, on a thread that has nothing to do but wait for the reply, and so may read it too.
+  virtual void serve() { flush(); }
+};
+
+/// Holds back this thread's writes and callbacks until its outermost cork goes. So requests that are made
+/// together leave in one write, and code that holds a mutex can start work that must run without it.
+/// A corked thread must not block.
+class Cork {
+ public:
+  Cork() noexcept;
+  Cork(const Cork&) = delete;
+  Cork& operator=(const Cork&) = delete;
+  ~Cork();
+
+  [[nodiscard]] static bool active() noexcept;
+
+  // These two need an active cork.
+  static void note(Outlet& outlet);
+  static void defer(Function<void()> callback);
+};
+
+}  // namespace redislock
