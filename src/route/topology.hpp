@@ -3,6 +3,8 @@
 #include <memory>
 #include <optional>
 #include <stop_token>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "net/address.hpp"
@@ -22,6 +24,8 @@ struct SlotRange {
 struct Shard {
   net::Address primary{};
   std::vector<SlotRange> slots{};  ///< Empty outside a cluster.
+  /// Changes when the address leads to another server, of which old connections and counts say nothing.
+  unsigned incarnation{0};
 };
 
 enum class Sharding { none, by_slot };
@@ -30,6 +34,7 @@ enum class Sharding { none, by_slot };
 struct Map {
   Sharding sharding{Sharding::none};
   std::vector<Shard> shards{};
+  std::string warning{};  ///< What had to be done without, because a command is denied.
 };
 
 /// Finds the primaries of one deployment. Its calls block, each for a bounded time or until `stop` fires,
@@ -46,10 +51,12 @@ class Topology {
 
   /// Tells the census of `primary` which replicas the last `discover` saw, and writes off those that have
   /// gone missing once none of them can be the new primary. It does no I/O while none is missing.
+  /// A census must have had one review before its count is relied on.
   virtual void review(const net::Address& primary, net::Census& census, const std::stop_token& stop) = 0;
 };
 
 /// No I/O. A plain endpoint that turns out to be a cluster node is treated as a seed of its cluster.
+/// `dialer` must outlive the topology.
 [[nodiscard]] std::unique_ptr<Topology> make_topology(const net::Dialer& dialer);
 
 /// The target of a MOVED or ASK error.

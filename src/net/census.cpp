@@ -1,0 +1,182 @@
+#include "net/census.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace redislock::net {
+namespace {
+
+using Words = std::span<const std::string_view>;
+
+constexpr std::array<std::string_view, 1> ask_role{"ROLE"};
+constexpr std::array<std::string_view, 2> ask_info{"INFO", "replication"};
+// No server has that many replicas, so it waits out its time and then tells how many answered.
+constexpr std::array<std::string_view, 3> ask_by_waiting{"WAIT", "1000", "100"};
+
+struct Method {
+  Words words;
+  Clock::duration fresh_for;
+};
+
+// The last one holds up its connection, so it is used sparingly.
+constexpr std::array<Method, 3> methods{{{ask_role, 250ms}, {ask_info, 250ms}, {ask_by_waiting, 10s}}};
+constexpr std::size_t probing = methods.size() - 1;
+
+/// Far more than a deployment has. It bounds the work that a broken server can cause.
+constexpr unsigned max_replicas = 1000;
+
+std::size_t method_of(Words asked) noexcept {
+  std::size_t index = 0;
+  while (index < probing && methods[index].words.front() != asked.front()) ++index;
+  return index;
+}
+
+bool cannot_lead(const Reply& error) {
+  return error.complains("with replica") || error.complains("UNBLOCKED") ||
+         to_failure(error, "ROLE").code == Errc::unavailable;
+}
+
+}  // namespace
+
+Census::Census(std::optional<unsigned> fixed) : fixed_{fixed.has_value()}, required_{fixed.value_or(0)} {}
+
+Words Census::question(TimePoint now) {
+  if (fixed_ || now < fresh_until_.load()) return {};
+  return methods[method_].words;
+}
+
+Census::Verdict Census::answer(Words asked, const Reply& reply, TimePoint asked_at) {
+  if (reply.is(Reply::Type::error) && cannot_lead(reply)) return Verdict::demoted;
+  const std::size_t method = method_of(asked);
+  const std::optional<Replication> state =
+      reply.is(Reply::Type::string) ? parse_replication_info(reply.text) : parse_role(reply);
+  if (state && state->role == Role::replica) return Verdict::demoted;
+
+  const std::scoped_lock lock{mutex_};
+  if (state && state->followers.size() <= max_replicas) {
+    take_roll(*state, asked_at);
+    probed_ = 0;
+  } else if (method == probing && reply.is(Reply::Type::integer)) {
+    probed_ = static_cast<unsigned>(std::clamp<std::int64_t>(reply.integer, 0, max_replicas));
+    high_water_ = std::max(high_water_, probed_);
+  } else if (method == probing) {
+    method_ = 0;  // The rights may be granted later.
+    return Verdict::unknowable;
+  } else {
+    method_ = std::max(method_.load(), method + 1);
+    return Verdict::ask_again;
+  }
+  // In this order, so that whoever finds the count fresh also finds it raised.
+  publish();
+  fresh_until_ = std::max(fresh_until_.load(), asked_at + methods[method].fresh_for);
+  return Verdict::counted;
+}
+
+Failure Census::refusal() {
+  return {Errc::denied,
+          "cannot tell whether the server has replicas, since ROLE, INFO and WAIT are all refused: allow "
+          "ROLE, or set replica_acks=0 to go without replica acknowledgement"};
+}
+
+void Census::take_roll(const Replication& state, TimePoint now) {
+  for (Replica& replica : roll_) replica.listed = false;
+  for (const Follower& follower : state.followers) {
+    // Replicas behind one gateway can share an address, so each entry is matched only once.
+    auto replica = std::find_if(roll_.begin(), roll_.end(), [&](const Replica& known) {
+      return !known.listed && known.last_seen.address == follower.address;
+    });
+    if (replica == roll_.end()) replica = roll_.insert(replica, Replica{follower});
+    const bool behind = follower.offset < state.offset;
+    if (!behind || follower.offset != replica->last_seen.offset) *replica = Replica{follower};
+    if (behind && !replica->missing_since) replica->missing_since = now;
+    replica->listed = true;
+  }
+  std::erase_if(roll_, [](const Replica& replica) { return replica.written_off && !replica.listed; });
+  if (roll_.size() > max_replicas) roll_.resize(max_replicas);
+
+  bool all_there = on_roll() >= high_water_;
+  for (Replica& replica : roll_) {
+    if (!replica.listed && !replica.missing_since) replica.missing_since = now;
+    if (replica.missing_since && !replica.written_off) all_there = false;
+  }
+  if (all_there) short_since_.reset();
+}
+
+void Census::acknowledged(unsigned wanted, unsigned got, TimePoint now) {
+  if (fixed_) return;
+  const std::scoped_lock lock{mutex_};
+  if (got < required_) {
+    if (got >= wanted) return;  // The count has risen since, so this says nothing of the newcomer.
+    if (!short_since_) short_since_ = now;
+    last_short_ = now;
+    last_got_ = got;
+    return;
+  }
+  short_since_.reset();
+  if (got > required_) high_water_ = std::min(got, max_replicas);
+  publish();
+}
+
+void Census::forget_freshness() noexcept {
+  fresh_until_ = TimePoint::min();
+  method_ = 0;
+}
+
+void Census::expect(const std::vector<Address>& replicas) {
+  if (fixed_) return;
+  const std::scoped_lock lock{mutex_};
+  // Only a change counts, or a replica that the deployment still lists could never be written off.
+  const auto before = static_cast<unsigned>(expected_.size());
+  const auto after = static_cast<unsigned>(replicas.size());
+  if (after > before) high_water_ = std::max(high_water_, std::min(after, high_water_ + after - before));
+  if (after < before && method_ != probing) high_water_ = std::min(high_water_, after);
+  expected_ = replicas;
+  publish();
+}
+
+std::optional<TimePoint> Census::short_since() const {
+  const std::scoped_lock lock{mutex_};
+  return short_since_;
+}
+
+std::vector<Address> Census::missing() const {
+  const std::scoped_lock lock{mutex_};
+  std::vector<Address> addresses = expected_;
+  for (const Replica& replica : roll_) std::erase(addresses, replica.last_seen.address);
+  for (const Replica& replica : roll_) {
+    if (replica.missing_since && replica.last_seen.address.port != 0) {
+      addresses.push_back(replica.last_seen.address);
+    }
+  }
+  return addresses;
+}
+
+void Census::write_off(TimePoint cutoff) {
+  const std::scoped_lock lock{mutex_};
+  if (!short_since_ || *short_since_ > cutoff) return;
+  short_since_.reset();
+  for (Replica& replica : roll_) {
+    if (!replica.missing_since || replica.written_off) continue;
+    replica.written_off = *replica.missing_since <= cutoff;
+    if (!replica.written_off) short_since_ = std::min(short_since_.value_or(never), *replica.missing_since);
+  }
+  std::erase_if(roll_, [](const Replica& replica) { return replica.written_off && !replica.listed; });
+
+  // A probe that follows no write can count a frozen replica, so a recent WAIT is the better witness.
+  const unsigned answering = last_short_ > cutoff + 2s ? std::min(last_got_, probed_) : probed_;
+  high_water_ = std::min(high_water_, std::max(on_roll(), answering));
+  publish();
+}
+
+unsigned Census::on_roll() const noexcept {
+  const auto counts = [](const Replica& replica) { return !replica.written_off; };
+  return static_cast<unsigned>(std::count_if(roll_.begin(), roll_.end(), counts));
+}
+
+void Census::publish() noexcept {
+  required_ = std::max(high_water_, on_roll());
+  if (required_ == 0) short_since_.reset();
+}
+
+}  // namespace redislock::net

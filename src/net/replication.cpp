@@ -1,0 +1,55 @@
+#include "net/replication.hpp"
+
+#include <limits>
+#include <string>
+
+#include "support/text.hpp"
+
+namespace redislock::net {
+namespace {
+
+Follower make_follower(std::string_view host, std::string_view port, std::string_view offset) {
+  return {{std::string{host}, to_port(to_integer(port)).value_or(0)}, to_integer(offset).value_or(0)};
+}
+
+/// A value in a list such as `ip=10.0.0.2,port=6379`.
+std::string_view attribute(std::string_view list, std::string_view name) {
+  while (!list.empty()) {
+    std::string_view pair = take_word(list, ',');
+    if (take_word(pair, '=') == name) return pair;
+  }
+  return {};
+}
+
+}  // namespace
+
+std::optional<std::uint16_t> to_port(std::optional<std::int64_t> number) noexcept {
+  if (!number || *number < 1 || *number > std::numeric_limits<std::uint16_t>::max()) return std::nullopt;
+  return static_cast<std::uint16_t>(*number);
+}
+
+std::optional<Replication> parse_role(const Reply& reply) {
+  if (reply[0].text == "slave") return Replication{Role::replica};
+  if (reply[0].text != "master" || !reply[2].is(Reply::Type::array)) return std::nullopt;
+  Replication state{Role::primary, reply[1].integer};
+  for (const Reply& entry : reply[2].elements) {
+    state.followers.push_back(make_follower(entry[0].text, entry[1].text, entry[2].text));
+  }
+  return state;
+}
+
+std::optional<Replication> parse_replication_info(std::string_view info) {
+  const std::string_view role = info_field(info, "role");
+  if (role == "slave") return Replication{Role::replica};
+  if (role != "master") return std::nullopt;
+  Replication state{Role::primary, to_integer(info_field(info, "master_repl_offset")).value_or(0)};
+  while (!info.empty()) {
+    std::string_view line = take_word(info, '\n');
+    if (!take_word(line, ':').starts_with("slave") || attribute(line, "state") != "online") continue;
+    state.followers.push_back(
+        make_follower(attribute(line, "ip"), attribute(line, "port"), attribute(line, "offset")));
+  }
+  return state;
+}
+
+}  // namespace redislock::net

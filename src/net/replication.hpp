@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "net/address.hpp"
+#include "net/reply.hpp"
+
+namespace redislock::net {
+
+enum class Role { primary, replica };
+
+struct Follower {
+  Address address{};       ///< With port 0 if the replica has announced none.
+  std::int64_t offset{0};  ///< How much of the replication stream it has acknowledged.
+};
+
+/// What a server says of its place in replication.
+struct Replication {
+  Role role{Role::primary};
+  std::int64_t offset{0};
+  std::vector<Follower> followers{};  ///< Those that are online, since WAIT counts no others.
+};
+
+/// Each is empty if the reply has another shape.
+[[nodiscard]] std::optional<Replication> parse_role(const Reply& reply);
+[[nodiscard]] std::optional<Replication> parse_replication_info(std::string_view info);
+
+/// Empty unless it is from 1 to 65535.
+[[nodiscard]] std::optional<std::uint16_t> to_port(std::optional<std::int64_t> number) noexcept;
+
+}  // namespace redislock::net

@@ -1,0 +1,107 @@
+// One address. It may lead to another server tomorrow, or turn out to be a node of a cluster.
+
+#include <string>
+#include <utility>
+
+#include "route/watcher.hpp"
+
+namespace redislock::route {
+namespace {
+
+using net::Address;
+using net::Reply;
+
+/// Asks without INFO. A server that is in no cluster says so to a cluster command, and does not mind keys
+/// of two slots in one command. The script does not exist, so nothing runs.
+Result<Sharding> guess_sharding(Contact& server, const std::string& prefix, const std::stop_token& stop) {
+  const auto slots = server.ask({{"CLUSTER", "SLOTS"}}, stop);
+  if (!slots) return slots.failure();
+  if (slots->front().is(Reply::Type::array)) return Sharding::by_slot;
+  if (slots->front().complains("cluster support disabled")) return Sharding::none;
+
+  const auto both =
+      server.ask({{"EVALSHA", std::string(40, '0'), "2", prefix + "{0}", prefix + "{1}"}}, stop);
+  if (!both) return both.failure();
+  const Reply& reply = both->front();
+  const bool refused = reply.complains("CROSSSLOT") || reply.complains("CLUSTERDOWN") ||
+                       parse_redirect(reply.text, server.address());
+  return refused ? Sharding::by_slot : Sharding::none;
+}
+
+class SingleServer final : public Watcher {
+ public:
+  explicit SingleServer(const net::Dialer& dialer)
+      : Watcher{dialer}, shard_{dialer.settings().addresses.front()} {}
+
+  /// A map by slot has no shards: it only says that this is the wrong topology.
+  Result<Map> discover(const std::stop_token& stop) override {
+    Contact server = data_server(shard_.primary);
+    const auto info = server.ask({{"INFO"}}, stop);
+    if (!info) return info.failure();
+    identify(info->front().text);
+    shard_.incarnation = incarnation_;
+
+    const std::string_view clustered = net::info_field(info->front().text, "cluster_enabled");
+    Result<Sharding> sharding = clustered == "1" ? Sharding::by_slot : Sharding::none;
+    if (clustered.empty()) sharding = guess_sharding(server, dialer().settings().options.prefix, stop);
+    if (!sharding) return sharding.failure();
+    return *sharding == Sharding::none ? Map{Sharding::none, {shard_}} : Map{Sharding::by_slot};
+  }
+
+ private:
+  // A promoted server would wait for ever for the replicas of the old one, among them itself. One that has
+  // merely restarted keeps its count, since one of those replicas may be taking over.
+  void identify(std::string_view info) {
+    if (net::info_field(info, "role") != "master") return;
+    const std::string before = std::exchange(run_id_, net::info_field(info, "run_id"));
+    const bool promoted = net::info_field(info, "second_repl_offset") != "-1";
+    if (!before.empty() && before != run_id_ && promoted) ++incarnation_;
+  }
+
+  std::optional<std::vector<Address>> replicas_of(const Address& /*primary*/) const override {
+    return std::vector<Address>{};
+  }
+
+  bool vouches_for(const Address& primary, const std::stop_token& stop) override {
+    const auto info = data_server(primary).ask({{"INFO"}}, stop);
+    if (info) identify(info->front().text);
+    return info && incarnation_ == shard_.incarnation;
+  }
+
+  Shard shard_;  ///< As last discovered.
+  std::string run_id_;
+  unsigned incarnation_{0};
+};
+
+class Endpoint final : public Topology {
+ public:
+  explicit Endpoint(const net::Dialer& dialer)
+      : dialer_{dialer}, actual_{std::make_unique<SingleServer>(dialer)} {}
+
+  Result<Map> discover(const std::stop_token& stop) override {
+    Result<Map> map = actual_->discover(stop);
+    if (!map || !map->shards.empty()) return map;
+    actual_ = make_cluster(dialer_);
+    return actual_->discover(stop);
+  }
+
+  bool await_change(TimePoint deadline, const std::stop_token& stop) override {
+    return actual_->await_change(deadline, stop);
+  }
+
+  void review(const Address& primary, net::Census& census, const std::stop_token& stop) override {
+    actual_->review(primary, census, stop);
+  }
+
+ private:
+  const net::Dialer& dialer_;
+  std::unique_ptr<Topology> actual_;
+};
+
+}  // namespace
+
+std::unique_ptr<Topology> make_endpoint(const net::Dialer& dialer) {
+  return std::make_unique<Endpoint>(dialer);
+}
+
+}  // namespace redislock::route

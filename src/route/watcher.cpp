@@ -1,0 +1,79 @@
+#include "route/watcher.hpp"
+
+#include <algorithm>
+#include <condition_variable>
+#include <mutex>
+
+namespace redislock::route {
+namespace {
+
+using Verdict = net::Census::Verdict;
+
+/// A missing replica that has been a primary for this long was detached, not promoted: by now clients would
+/// have been sent to it.
+constexpr std::chrono::seconds rival_patience{60};
+
+std::optional<net::Role> count(Contact server, net::Census& census, const std::stop_token& stop) {
+  for (;;) {
+    const auto words = census.question(never);
+    const TimePoint asked_at = Clock::now();
+    const auto replies = server.ask({Question{words.begin(), words.end()}}, stop);
+    if (!replies) return std::nullopt;
+    const Verdict verdict = census.answer(words, replies->front(), asked_at);
+    if (verdict == Verdict::counted) return net::Role::primary;
+    if (verdict == Verdict::demoted) return net::Role::replica;
+    if (verdict == Verdict::unknowable) return std::nullopt;
+  }
+}
+
+}  // namespace
+
+bool Watcher::await_change(TimePoint deadline, const std::stop_token& stop) {
+  if (!listen(deadline, stop) && Clock::now() < due_) return false;
+  due_ = never;
+  return true;
+}
+
+bool Watcher::listen(TimePoint deadline, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock{mutex};
+  return std::condition_variable_any{}.wait_until(lock, stop, deadline, [] { return false; });
+}
+
+void Watcher::review(const net::Address& primary, net::Census& census, const std::stop_token& stop) {
+  const std::optional<std::vector<net::Address>> replicas = replicas_of(primary);
+  if (!replicas) return;
+  census.expect(*replicas);
+
+  const std::optional<TimePoint> since = census.short_since();
+  if (!since) return;
+  look_again_in(0s);  // Replicas that fall silent are the first sign of a failover.
+  const TimePoint now = Clock::now();
+  if (now - *since < replica_grace) return;
+
+  // An idle client's last count is old, and the replica may be back.
+  if (count(data_server(primary), census, stop) != net::Role::primary || !census.short_since()) return;
+  if (now - *since < rival_patience) {
+    const std::vector<net::Address> missing = census.missing();
+    const auto leads = [&](const net::Address& one) { return role_of(one, stop) == net::Role::primary; };
+    if (std::any_of(missing.begin(), missing.end(), leads)) return;
+  }
+  if (vouches_for(primary, stop) && !stop.stop_requested()) census.write_off(now - replica_grace);
+}
+
+Contact Watcher::data_server(const net::Address& address) const {
+  return Contact{dialer_, address, net::Peer::data_server};
+}
+
+std::optional<net::Role> Watcher::role_of(const net::Address& address, const std::stop_token& stop) const {
+  net::Census census{std::nullopt};
+  return count(data_server(address), census, stop);
+}
+
+std::unique_ptr<Topology> make_topology(const net::Dialer& dialer) {
+  const net::Deployment deployment = dialer.settings().deployment;
+  if (deployment == net::Deployment::sentinel) return make_sentinel(dialer);
+  return deployment == net::Deployment::cluster ? make_cluster(dialer) : make_endpoint(dialer);
+}
+
+}  // namespace redislock::route

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <vector>
+
+#include "route/contacts.hpp"
+#include "route/topology.hpp"
+
+namespace redislock::route {
+
+/// How long a replica may be missing before it can be written off. A failover that has promoted it shows
+/// within this time, and a call that waits it out stays within the default `outage_timeout`.
+inline constexpr std::chrono::seconds replica_grace{5};
+
+/// What all topologies share: when to look again, and the rule for writing off replicas.
+class Watcher : public Topology {
+ public:
+  [[nodiscard]] bool await_change(TimePoint deadline, const std::stop_token& stop) final;
+  void review(const net::Address& primary, net::Census& census, const std::stop_token& stop) final;
+
+ protected:
+  explicit Watcher(const net::Dialer& dialer) : dialer_{dialer} {}
+
+  [[nodiscard]] const net::Dialer& dialer() const noexcept { return dialer_; }
+  [[nodiscard]] Contact data_server(const net::Address& address) const;
+
+  /// Empty if the server does not say.
+  [[nodiscard]] std::optional<net::Role> role_of(const net::Address& address,
+                                                 const std::stop_token& stop) const;
+
+  /// Makes the map due for discovery once this time has passed.
+  void look_again_in(Clock::duration time) noexcept { due_ = Clock::now() + time; }
+
+  /// Sleeps until `deadline` or `stop`. Returns true, and may do so early, if a change was announced.
+  [[nodiscard]] virtual bool listen(TimePoint deadline, const std::stop_token& stop);
+
+ private:
+  /// The replicas that the last discovery saw. Empty if it did not name `primary`.
+  [[nodiscard]] virtual std::optional<std::vector<net::Address>> replicas_of(
+      const net::Address& primary) const = 0;
+
+  /// Whether the deployment, asked afresh, has `primary` in charge and is not about to replace it.
+  [[nodiscard]] virtual bool vouches_for(const net::Address& primary, const std::stop_token& stop) = 0;
+
+  const net::Dialer& dialer_;
+  TimePoint due_{never};
+};
+
+[[nodiscard]] std::unique_ptr<Topology> make_endpoint(const net::Dialer& dialer);
+[[nodiscard]] std::unique_ptr<Topology> make_sentinel(const net::Dialer& dialer);
+[[nodiscard]] std::unique_ptr<Topology> make_cluster(const net::Dialer& dialer);
+
+}  // namespace redislock::route
