@@ -1,0 +1,138 @@
+#pragma once
+
+#include <atomic>
+#include <coroutine>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <redislock/detail/result.hpp>
+#include <redislock/detail/stop_relay.hpp>
+#include <stop_token>
+#include <system_error>
+#include <type_traits>
+#include <utility>
+
+namespace redislock {
+
+/// Has an event loop call `resume`. It is called on the client's handler thread.
+using Scheduler = std::function<void(std::function<void()> resume)>;
+
+/// The choices that every `co_await` offers.
+///
+///     auto guard = co_await redislock::co_acquire(lock, 200ms).resume_on(loop).report_to(error);
+template <class Self>
+class AwaitOptions {
+ public:
+  /// The `std::error_code&` form: a failure sets `error` and gives a default value.
+  [[nodiscard]] Self report_to(std::error_code& error) && {
+    error_ = &error;
+    return static_cast<Self&&>(*this);
+  }
+
+  /// Resumes through `scheduler`, in place of on the client's handler thread.
+  [[nodiscard]] Self resume_on(Scheduler scheduler) && {
+    scheduler_ = std::move(scheduler);
+    return static_cast<Self&&>(*this);
+  }
+
+ protected:
+  std::error_code* error_{nullptr};
+  Scheduler scheduler_;
+};
+
+namespace detail {
+
+/// What a suspended coroutine shares with its call. It outlives a coroutine that is destroyed, and then
+/// takes the result with it, which releases a grant.
+template <class T>
+struct Suspension {
+  /// Resuming and abandoning exclude each other: only the first to ask may go on.
+  [[nodiscard]] bool claim() noexcept { return !claimed.exchange(true, std::memory_order_acq_rel); }
+
+  void resume() {
+    if (claim()) coroutine.resume();
+  }
+
+  std::coroutine_handle<> coroutine;
+  Scheduler scheduler;
+  std::atomic<bool> claimed{false};
+  std::optional<Result<T>> result;
+  std::stop_source cancel{std::nostopstate};
+  std::optional<StopRelay> relay;
+};
+
+/// The handler of an awaited call.
+template <class T>
+class Resumer {
+ public:
+  explicit Resumer(std::shared_ptr<Suspension<T>> suspension) noexcept : suspension_{std::move(suspension)} {}
+
+  /// Makes the call one that can be cancelled: the token fires with `stop`, or if the coroutine is destroyed.
+  [[nodiscard]] std::stop_token cancelled_by(std::stop_token stop) const {
+    suspension_->cancel = std::stop_source{};
+    if (stop.stop_possible()) suspension_->relay.emplace(std::move(stop), suspension_->cancel);
+    return suspension_->cancel.get_token();
+  }
+
+  void operator()(Result<T> result) const {
+    suspension_->result.emplace(std::move(result));
+    if (suspension_->scheduler) {
+      suspension_->scheduler([suspension = suspension_] { suspension->resume(); });
+    } else {
+      suspension_->resume();
+    }
+  }
+
+ private:
+  std::shared_ptr<Suspension<T>> suspension_;
+};
+
+}  // namespace detail
+
+/// A call that starts when it is awaited, once, in a coroutine of any type. It gives a `T`, or throws
+/// `Error`. The coroutine resumes as a handler of `Lockable::async_acquire` would run, unless `resume_on`
+/// says where.
+///
+/// Destroying the suspended coroutine cancels the call, and releases a grant that raced with it. No coroutine
+/// may be destroyed while it runs, so do that on the thread that would resume it, unless you know that the
+/// call cannot end meanwhile. A `std::stop_token` cancels from anywhere.
+template <class T>
+class [[nodiscard]] Awaitable : public AwaitOptions<Awaitable<T>> {
+  using Value = std::conditional_t<std::is_void_v<T>, detail::Done, T>;
+  using Start = detail::Function<void(detail::Resumer<Value>)>;
+
+ public:
+  explicit Awaitable(Start start) noexcept : start_{std::move(start)} {}
+  Awaitable(Awaitable&&) noexcept = default;
+  Awaitable& operator=(Awaitable&&) = delete;
+
+  ~Awaitable() {
+    if (suspension_ && suspension_->claim()) suspension_->cancel.request_stop();
+  }
+
+  [[nodiscard]] bool await_ready() const noexcept { return false; }
+
+  // Once the call has started, another thread may resume the coroutine and free its frame. So all that is
+  // used after that must be on the stack, where clang before 17 leaves it only if this is not inlined.
+  [[gnu::noinline]] void await_suspend(std::coroutine_handle<> coroutine) {
+    if (!start_) throw Error{Errc::invalid_argument, "a call can be awaited only once"};
+    Start start = std::move(start_);
+    suspension_ = std::make_shared<detail::Suspension<Value>>();
+    suspension_->coroutine = coroutine;
+    suspension_->scheduler = std::move(this->scheduler_);
+    start(detail::Resumer<Value>{suspension_});
+  }
+
+  T await_resume() {
+    const auto suspension = std::move(suspension_);
+    detail::Result<Value>& result = *suspension->result;
+    if (this->error_ != nullptr) return static_cast<T>(std::move(result).or_report(*this->error_));
+    return static_cast<T>(std::move(result).or_throw());
+  }
+
+ private:
+  Start start_;
+  std::shared_ptr<detail::Suspension<Value>> suspension_;
+};
+
+}  // namespace redislock

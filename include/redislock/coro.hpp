@@ -1,0 +1,98 @@
+#pragma once
+
+// `co_await` for every call that waits for Redis, in any coroutine type. `Awaitable` says where a coroutine
+// resumes, and what destroying it does. Inside an `asio::awaitable`, use asio.hpp.
+//
+//     if (auto guard = co_await redislock::co_acquire(lock, 200ms)) {
+//       ledger.charge(order, co_await redislock::co_fencing_token(*guard));
+//     }
+
+#include <cstdint>
+#include <optional>
+#include <redislock/awaitable.hpp>
+#include <redislock/count_down_latch.hpp>
+#include <redislock/detail/async_guard.hpp>
+#include <redislock/detail/once_coroutine.hpp>
+#include <redislock/lockable.hpp>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace redislock {
+namespace detail {
+
+/// Awaits `start(hold, completion)`, a call to the hold of `guard`.
+template <class T, class Start>
+Awaitable<T> await_hold(const LockGuard& guard, Start start) {
+  return Awaitable<T>{[&guard, start]<class Value>(Resumer<Value> resume) {
+    const HoldPtr hold = Access::hold(guard);
+    auto done =
+        dispatched<Result<Value>>(hold ? hold->dispatcher() : detached_dispatcher(), std::move(resume));
+    hold ? start(*hold, std::move(done)) : done(Failure{Errc::lost, "the guard holds no lock"});
+  }};
+}
+
+}  // namespace detail
+
+/// `Lockable::try_acquire`: an empty result means busy. The guard's destructor does not block.
+inline Awaitable<std::optional<LockGuard>> co_acquire(const Lockable& lock, Duration wait,
+                                                      std::stop_token stop = {}) {
+  using Guard = std::optional<LockGuard>;
+  return Awaitable<Guard>{[lock, wait, stop = std::move(stop)](detail::Resumer<Guard> resume) {
+    std::stop_token cancelled = resume.cancelled_by(stop);
+    lock.async_acquire(
+        wait, std::move(cancelled), [resume = std::move(resume)](std::error_code error, LockGuard guard) {
+          if (error == Errc::timeout) return resume(Guard{});
+          if (error)
+            return resume(detail::Failure{static_cast<Errc>(error.value()), "cannot acquire the lock"});
+          resume(Guard{std::move(guard)});
+        });
+  }};
+}
+
+/// `LockGuard::release`.
+inline Awaitable<Release> co_release(LockGuard& guard) { return detail::co_finish(guard, Duration{}); }
+
+/// `LockGuard::fencing_token`.
+inline Awaitable<std::uint64_t> co_fencing_token(const LockGuard& guard) {
+  return detail::await_hold<std::uint64_t>(
+      guard, [](detail::Hold& hold, auto done) { hold.fence(std::move(done)); });
+}
+
+/// `LockGuard::extend`.
+inline Awaitable<void> co_extend(const LockGuard& guard, Duration lease) {
+  return detail::await_hold<void>(
+      guard, [lease](detail::Hold& hold, auto done) { hold.extend(lease, std::move(done)); });
+}
+
+/// `CountDownLatch::wait_for`: whether the latch opened within `wait`.
+inline Awaitable<bool> co_wait(const CountDownLatch& latch, Duration wait = forever,
+                               std::stop_token stop = {}) {
+  return Awaitable<bool>{[latch, wait, stop = std::move(stop)](detail::Resumer<bool> resume) {
+    std::stop_token cancelled = resume.cancelled_by(stop);
+    latch.async_wait(wait, std::move(cancelled), [resume = std::move(resume)](std::error_code error) {
+      if (!error || error == Errc::timeout) return resume(!error);
+      resume(detail::Failure{static_cast<Errc>(error.value()), "cannot wait for the latch"});
+    });
+  }};
+}
+
+/// `run_once`, which gives a `Once`. `work` may also return something to await, such as a coroutine, and
+/// then the job is done when that is. Destroying the suspended caller ends the work, and leaves the job
+/// undone.
+template <detail::Work Work>
+auto co_run_once(const Client& client, std::string_view key, Duration remember_for, Work work, Duration wait,
+                 const LockOptions& options, std::stop_token stop = {}) {
+  return detail::OnceAwaitable<Work>{
+      {client, std::string{key}, remember_for, wait, options}, std::move(work), std::move(stop)};
+}
+
+// Not a default argument: GCC 12 destroys an aggregate twice if it is made inside a `co_await` expression.
+template <detail::Work Work>
+auto co_run_once(const Client& client, std::string_view key, Duration remember_for, Work work,
+                 Duration wait = {}) {
+  return co_run_once(client, key, remember_for, std::move(work), wait, LockOptions{});
+}
+
+}  // namespace redislock

@@ -1,0 +1,185 @@
+#pragma once
+
+// Carries one call's result from the client's handler thread to an Asio handler.
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <redislock/detail/asio_flavour.hpp>
+#include <redislock/detail/stop_relay.hpp>
+#include <stop_token>
+#include <type_traits>
+#include <utility>
+
+namespace redislock::detail::REDISLOCK_ASIO_NAMESPACE {
+
+class Abandonable {
+ public:
+  /// Cancels the call, and destroys its handler uncalled.
+  virtual void abandon() noexcept = 0;
+
+ protected:
+  ~Abandonable() = default;
+};
+
+/// The calls that will complete in one execution context. The client usually outlives the context, so they
+/// end when that shuts down, as Asio's own operations do.
+class Registry final : public io::execution_context::service {
+ public:
+  using Entries = std::list<std::shared_ptr<Abandonable>>;
+  static inline io::execution_context::id id;
+
+  explicit Registry(io::execution_context& context) : service{context} {}
+
+  Entries::iterator add(std::shared_ptr<Abandonable> operation) {
+    const std::scoped_lock guard{mutex_};
+    return entries_.insert(entries_.end(), std::move(operation));
+  }
+
+  void remove(Entries::iterator entry) {
+    const std::scoped_lock guard{mutex_};
+    if (!shut_down_) entries_.erase(entry);
+  }
+
+ private:
+  void shutdown() override {
+    Entries entries;
+    {
+      const std::scoped_lock guard{mutex_};
+      shut_down_ = true;
+      entries.swap(entries_);
+    }
+    for (const auto& operation : entries) operation->abandon();
+  }
+
+  std::mutex mutex_;
+  Entries entries_;
+  bool shut_down_{false};
+};
+
+/// The context whose loop runs what is given to `executor`. Null for a plain callback and for `use_future`.
+template <class Executor>
+io::execution_context* loop_of([[maybe_unused]] const Executor& executor) {
+  if constexpr (!io::execution::is_executor<Executor>::value) {
+    return &executor.context();  // of the older kind, such as `io_context::strand`
+  } else if constexpr (io::can_query<Executor, io::execution::context_t>::value &&
+                       !std::is_same_v<Executor, io::system_executor>) {
+    return &io::query(executor, io::execution::context);
+  } else {
+    return nullptr;
+  }
+}
+
+template <class Handler>
+class Operation final : public Abandonable, public std::enable_shared_from_this<Operation<Handler>> {
+  using Executor = io::associated_executor_t<Handler>;
+
+ public:
+  static std::shared_ptr<Operation> start(Handler handler) {
+    auto operation = std::make_shared<Operation>(std::move(handler));
+    if (io::execution_context* loop = loop_of(operation->executor())) {
+      operation->registry_ = &io::use_service<Registry>(*loop);
+      operation->entry_ = operation->registry_->add(operation);
+    }
+    return operation;
+  }
+
+  explicit Operation(Handler handler) : waiting_{std::make_unique<Waiting>(std::move(handler))} {}
+
+  /// Fires with `stop`, on a signal to the handler's cancellation slot, and when the context shuts down.
+  /// A cancelled wait leaves nothing behind, so every type of cancellation is honoured.
+  [[nodiscard]] std::stop_token cancelled_by(std::stop_token stop) {
+    cancel_ = std::stop_source{};
+    if (stop.stop_possible()) relay_.emplace(std::move(stop), cancel_);
+#ifdef REDISLOCK_ASIO_HAS_SLOTS
+    if (auto slot = io::get_associated_cancellation_slot(waiting_->handler); slot.is_connected()) {
+      slot.assign([cancel = cancel_](io::cancellation_type type) mutable {
+        if (type != io::cancellation_type::none) cancel.request_stop();
+      });
+    }
+#endif
+    return cancel_.get_token();
+  }
+
+  /// Only while the context cannot shut down. A copy must not outlive it.
+  [[nodiscard]] Executor executor() const { return waiting_->work.get_executor(); }
+
+  /// Owns `value`, which may own sockets, no longer than the handler.
+  template <class T>
+  [[nodiscard]] std::weak_ptr<T> keep(T value) {
+    auto kept = std::make_shared<T>(std::move(value));
+    waiting_->kept = kept;
+    return kept;
+  }
+
+  /// Has the handler's executor call `task`, unless its context has shut down.
+  template <class Task>
+  void execute(Task task) {
+    if (registry_ == nullptr) {
+      io::dispatch(executor(), std::move(task));
+      return;
+    }
+    const std::scoped_lock guard{mutex_};
+    if (waiting_) io::post(executor(), std::move(task));
+  }
+
+  template <class... Values>
+  void complete(Values... values) {
+    execute([self = this->shared_from_this(), ... values = std::move(values)]() mutable {
+      const std::unique_ptr<Waiting> waiting = self->take();
+      if (self->registry_ != nullptr) self->registry_->remove(self->entry_);
+      waiting->kept.reset();
+      std::move(waiting->handler)(std::move(values)...);
+    });
+  }
+
+  void abandon() noexcept override {
+    const std::unique_ptr<Waiting> waiting = take();
+    cancel_.request_stop();
+  }
+
+ private:
+  /// All that must not outlive the context.
+  struct Waiting {
+    explicit Waiting(Handler given) : work{io::get_associated_executor(given)}, handler{std::move(given)} {}
+
+    io::executor_work_guard<Executor> work;
+    Handler handler;
+    std::shared_ptr<void> kept;
+  };
+
+  std::unique_ptr<Waiting> take() {
+    const std::scoped_lock guard{mutex_};
+    return std::move(waiting_);
+  }
+
+  std::mutex mutex_;
+  std::unique_ptr<Waiting> waiting_;
+  Registry* registry_{nullptr};
+  Registry::Entries::iterator entry_;
+  std::stop_source cancel_{std::nostopstate};
+  std::optional<StopRelay> relay_;
+};
+
+/// Calls `start(operation)` when `token` says so.
+template <class Signature, class Token, class Start>
+auto initiate(Token& token, Start start) {
+  return io::async_initiate<Token, Signature>(
+      []<class Handler>(Handler&& handler, Start begin) {
+        begin(Operation<std::decay_t<Handler>>::start(std::forward<Handler>(handler)));
+      },
+      token, std::move(start));
+}
+
+/// The library's handler for a call whose result is an error code and any more values.
+template <class Handler>
+auto completion_of(std::shared_ptr<Operation<Handler>> operation) {
+  return [operation = std::move(operation)](std::error_code error, auto... values) {
+    const ErrorCode code =
+        error == Errc::cancelled ? ErrorCode{io::error::operation_aborted} : convert(error);
+    operation->complete(code, std::move(values)...);
+  };
+}
+
+}  // namespace redislock::detail::REDISLOCK_ASIO_NAMESPACE
