@@ -4,10 +4,22 @@
 find_package(SQLite3 QUIET)
 find_path(REDISLOCK_ASIO_INCLUDE_DIR asio.hpp DOC "The folder that has standalone Asio's asio.hpp")
 
+function(configure_example target)
+  redislock_configure_target(${target})
+  # The examples spend their time waiting, so optimising them would only slow the build.
+  target_compile_options(${target} PRIVATE -O0)
+endfunction()
+
 add_library(examples_staging STATIC staging.cpp)
-redislock_configure_target(examples_staging)
+configure_example(examples_staging)
 target_include_directories(examples_staging PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(examples_staging PUBLIC redislock::redislock redislock::testing fmt::fmt)
+
+if(SQLite3_FOUND)
+  add_library(examples_orders STATIC orders/demo.cpp orders/ledger.cpp)
+  configure_example(examples_orders)
+  target_link_libraries(examples_orders PRIVATE examples_staging SQLite::SQLite3)
+endif()
 
 file(GLOB mains CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */main.cpp)
 foreach(main IN LISTS mains)
@@ -22,13 +34,11 @@ foreach(main IN LISTS mains)
 
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
   add_executable(example_${name} ${sources})
-  redislock_configure_target(example_${name})
-  # The examples spend their time waiting, so optimising them would only slow the build.
-  target_compile_options(example_${name} PRIVATE -O0)
+  configure_example(example_${name})
   target_link_libraries(example_${name} PRIVATE examples_staging)
 
   if(name MATCHES "^order_dedup")
-    target_link_libraries(example_${name} PRIVATE SQLite::SQLite3)
+    target_link_libraries(example_${name} PRIVATE examples_orders)
   elseif(name STREQUAL "payment_server")
     target_include_directories(example_${name} SYSTEM PRIVATE "${REDISLOCK_ASIO_INCLUDE_DIR}")
   endif()

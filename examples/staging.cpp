@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
+#include <future>
 #include <random>
 #include <redislock/testing.hpp>
 #include <stdexcept>
@@ -93,16 +94,22 @@ int Worker::next_status() {
   return status;
 }
 
-void in_processes(int count, const std::function<void(int index)>& work) {
+void in_processes(int count, const std::function<void()>& work) {
   std::deque<Worker> workers;
-  for (int index = 0; index < count; ++index) workers.emplace_back([&] { work(index); });
+  for (int index = 0; index < count; ++index) workers.emplace_back(work);
   for (Worker& worker : workers) worker.join();
+}
+
+void in_threads(int count, const std::function<void()>& work) {
+  std::deque<std::future<void>> threads;
+  for (int index = 0; index < count; ++index) threads.push_back(std::async(std::launch::async, work));
+  for (auto& thread : threads) thread.get();
 }
 
 void await(const std::function<bool()>& condition) {
   const auto deadline = std::chrono::steady_clock::now() + 30s;
   while (!condition()) {
-    expect(std::chrono::steady_clock::now() < deadline, "the other workers to arrive within 30 seconds");
+    expect(std::chrono::steady_clock::now() < deadline, "progress within 30 seconds");
     std::this_thread::sleep_for(1ms);
   }
 }

@@ -48,10 +48,13 @@ class Worker {
   pid_t pid_;  // 0 once it has ended
 };
 
-/// Runs `work(0)` to `work(count - 1)` at once, each in a `Worker`, and joins them.
-void in_processes(int count, const std::function<void(int index)>& work);
+/// Runs `work` in `count` workers at once, and joins them.
+void in_processes(int count, const std::function<void()>& work);
 
-/// Waits until another process makes `condition` true, and fails the example if that takes 30 seconds.
+/// Runs `work` in `count` threads at once, and joins them. If one throws, so does this.
+void in_threads(int count, const std::function<void()>& work);
+
+/// Asks `condition` until it is true, and fails the example if that takes 30 seconds.
 void await(const std::function<bool()>& condition);
 
 /// Adds one to `arrived`, and waits until `count` callers have.
