@@ -1,5 +1,10 @@
 // Starts two instances of the payment server, and sends them several copies of every callback at once. The
 // first charge is declined, so a later delivery has to make it.
+
+// Asio 1.22 does not know that clang has the standard's coroutines.
+#define ASIO_HAS_CO_AWAIT 1
+#define ASIO_HAS_STD_COROUTINE 1
+
 #include <fmt/core.h>
 
 #include <asio/io_context.hpp>

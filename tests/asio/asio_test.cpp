@@ -211,7 +211,6 @@ TEST_F(SUITE, CancellationSlotAbortsTheWaitOrGivesTheGuard) {
 }
 #endif
 
-#ifdef REDISLOCK_ASIO_HAS_AWAITABLE
 TEST_F(SUITE, CoroutineResumesOnItsExecutorAfterEveryCall) {
   const CountDownLatch latch{client, "latch"};
   latch.arm(1);
@@ -244,7 +243,6 @@ TEST_F(SUITE, CoroutineResumesOnItsExecutorAfterEveryCall) {
   loop.run();
   EXPECT_GT(job_token, 0U);
 }
-#endif
 
 }  // namespace
 }  // namespace redislock::testing

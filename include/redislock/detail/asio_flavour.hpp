@@ -20,8 +20,10 @@
 #include <boost/asio/execution_context.hpp>
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/post.hpp>
+#include <boost/asio/system_executor.hpp>
 #include <boost/asio/version.hpp>
 #include <boost/system/error_code.hpp>
+#include <boost/version.hpp>
 
 #define REDISLOCK_ASIO_NAMESPACE for_boost_asio
 #ifdef BOOST_ASIO_HAS_CO_AWAIT
@@ -32,13 +34,16 @@
 #include <boost/asio/associated_cancellation_slot.hpp>
 #endif
 
-namespace redislock {
-namespace detail::for_boost_asio {
+namespace redislock::detail::for_boost_asio {
 
 namespace io = ::boost::asio;
 using ErrorCode = ::boost::system::error_code;
 
-// Boost 1.74 gives the base a public destructor that is not virtual.
+#if BOOST_VERSION >= 107700
+inline ErrorCode convert(std::error_code error) noexcept { return error ? ErrorCode{error} : ErrorCode{}; }
+#else
+// An older Boost cannot carry a `std::error_code`. Its base class has a public destructor that is not
+// virtual.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wnon-virtual-dtor"
 class Category final : public ::boost::system::error_category {
@@ -54,14 +59,17 @@ inline ErrorCode convert(std::error_code error) noexcept {
   static const Category category;
   return error ? ErrorCode{error.value(), category} : ErrorCode{};
 }
+#endif
 
-}  // namespace detail::for_boost_asio
+}  // namespace redislock::detail::for_boost_asio
 
+#if BOOST_VERSION < 107700
+namespace redislock {
 inline bool operator==(const ::boost::system::error_code& error, Errc code) noexcept {
   return error == detail::for_boost_asio::convert(code);
 }
-
 }  // namespace redislock
+#endif
 
 #else
 
@@ -75,6 +83,7 @@ inline bool operator==(const ::boost::system::error_code& error, Errc code) noex
 #include <asio/execution_context.hpp>
 #include <asio/executor_work_guard.hpp>
 #include <asio/post.hpp>
+#include <asio/system_executor.hpp>
 #include <asio/version.hpp>
 
 #define REDISLOCK_ASIO_NAMESPACE for_asio
