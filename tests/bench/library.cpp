@@ -1,0 +1,190 @@
+// The library as a user would call it: default options, and a new lock object for every pair.
+
+#include <coroutine>
+#include <latch>
+#include <memory>
+#include <mutex>
+#include <redislock/coro.hpp>
+#include <redislock/redislock.hpp>
+
+#include "contender.hpp"
+#include "crowd.hpp"
+
+namespace redislock::bench {
+namespace {
+
+void expect_released(Release outcome) {
+  if (outcome != Release::released) fail("a hold did not last until its release");
+}
+
+/// A coroutine that nobody awaits.
+struct Detached {
+  struct promise_type {
+    Detached get_return_object() { return {}; }
+    std::suspend_never initial_suspend() { return {}; }
+    std::suspend_never final_suspend() noexcept { return {}; }
+    void return_void() {}
+    void unhandled_exception() { std::terminate(); }
+  };
+};
+
+class User {
+ public:
+  User(const Use& use, const Setup& setup) : use_{use}, setup_{setup} {
+    for (const std::string& url : setup.urls) {
+      clients_.emplace_back(url, ClientOptions{.metrics = {.enabled = use.metrics == Counting::on}});
+    }
+  }
+
+  void play(std::span<Lane> lanes) const {
+    std::vector<LockGuard> crowd = gather(use_.crowd, [&](int) { return lock(lanes.front()); });
+    if (use_.style == Style::callbacks || use_.style == Style::coroutines) {
+      std::latch drained{std::ssize(lanes)};
+      for (Lane& lane : lanes) {
+        use_.style == Style::callbacks ? call_back(lane, drained) : static_cast<void>(await(lane, drained));
+      }
+      drained.wait();
+    } else {
+      on_threads([this](Lane& lane) { pair(lane); })(lanes);
+    }
+    if (disperse(crowd) != 0) fail("some of the crowd lost their holds");
+  }
+
+ private:
+  [[nodiscard]] const Client& client() const { return clients_.front(); }
+
+  [[nodiscard]] bool reads(const Lane& lane) const {
+    return use_.primitive == Primitive::read ||
+           (use_.primitive == Primitive::read_write && (lane.pairs() + lane.index()) % 10 != 0);
+  }
+
+  [[nodiscard]] std::int64_t permits() const { return use_.crowd > 0 ? Lane::everyone : 8; }
+
+  [[nodiscard]] Lockable lock(const Lane& lane) const {
+    const std::string& name = lane.name();
+    switch (use_.primitive) {
+      case Primitive::lock:
+        return RedisLock{client(), name};
+      case Primitive::fair:
+        return RedisLock{client(), name, {.fair = true}};
+      case Primitive::reentrant:
+        return RedisLock{client(), name, {.reentrant = true}};
+      case Primitive::semaphore:
+        return Semaphore{client(), name, permits()};
+      case Primitive::multi_lock:
+        return MultiLock{client(), {name, name + ":b", name + ":c"}};
+      case Primitive::red_lock:
+        return RedLock{clients_, name};
+      default:
+        const ReadWriteLock both{client(), name};
+        return reads(lane) ? both.read() : both.write();
+    }
+  }
+
+  void work(Lane& lane) const {
+    lane.work(reads(lane) ? Lane::everyone : use_.primitive == Primitive::semaphore ? permits() : 1);
+  }
+
+  void pair(Lane& lane) const {
+    switch (use_.style) {
+      case Style::scoped_lock: {
+        const Lockable mutex = lock(lane);
+        const std::scoped_lock guard{mutex};
+        return work(lane);
+      }
+      case Style::with_lock:
+        return with_lock(
+            lock(lane), forever, [&] { work(lane); }, [](Refusal) { fail("with_lock fell back"); });
+      case Style::run_once:
+        return deliver(lane);
+      case Style::load_once:
+        return load(lane);
+      case Style::election:
+        return lead(lane);
+      case Style::latch:
+        return meet(lane);
+      case Style::command:
+        return run_program(
+            lane, {REDISLOCK_COMMAND, "run", "--url", setup_.urls.front(), lane.name(), "--", "true"});
+      default:
+        return guard(lane);
+    }
+  }
+
+  void guard(Lane& lane) const {
+    const Lockable mutex = lock(lane);
+    LockGuard guard{mutex};
+    if (use_.style == Style::fenced && guard.fencing_token() == 0) fail("a fencing token is zero");
+    work(lane);
+    use_.style == Style::async_release ? guard.async_release() : expect_released(guard.release());
+  }
+
+  void deliver(Lane& lane) const {
+    const Once outcome = run_once(
+        client(), lane.name(), 1min, [&] { lane.work_once(); }, forever);
+    if (outcome != Once::ran && outcome != Once::duplicate)
+      fail("a job ended as " + std::string{to_string(outcome)});
+    if (!lane.is_done()) fail("a job counts as done and has not run");
+  }
+
+  void load(Lane& lane) const {
+    const auto find = [&] { return lane.is_done() ? std::optional{1} : std::nullopt; };
+    const auto fill = [&] {
+      lane.work_once();
+      return 1;
+    };
+    static_cast<void>(load_once(client(), lane.name(), find, fill));
+  }
+
+  void lead(Lane& lane) const {
+    const LeaderElection election{client(), lane.name()};
+    if (election.campaign([&](const std::stop_token&) { lane.work(); }) != Term::served)
+      fail("a term was cut short");
+  }
+
+  /// All who get the same name wait for each other. The last party of a round may stay incomplete.
+  void meet(Lane& lane) const {
+    const CountDownLatch latch{client(), lane.name()};
+    latch.arm(setup_.load.names == Names::repeated ? deliveries : 1);
+    latch.count_down();
+    while (!latch.wait_for(50ms) && lane.running()) continue;
+  }
+
+  void call_back(Lane& lane, std::latch& drained) const {
+    if (!lane.begin()) return drained.count_down();
+    lock(lane).async_acquire(forever, [this, &lane, &drained](std::error_code error, LockGuard guard) {
+      if (error) fail(error.message());
+      work(lane);
+      guard.async_release([this, &lane, &drained](Release outcome) {
+        expect_released(outcome);
+        lane.end();
+        call_back(lane, drained);
+      });
+    });
+  }
+
+  Detached await(Lane& lane, std::latch& drained) const {
+    for (; lane.begin(); lane.end()) {
+      const Lockable mutex = lock(lane);
+      std::optional<LockGuard> guard = co_await co_acquire(mutex, forever);
+      work(lane);
+      expect_released(co_await co_release(guard.value()));
+    }
+    drained.count_down();
+  }
+
+  Use use_;
+  Setup setup_;
+  std::vector<Client> clients_;
+};
+
+}  // namespace
+
+Contender library(const Use& use, std::string name) {
+  const auto prepare = [use](const Setup& setup) -> Play {
+    return [user = std::make_shared<const User>(use, setup)](std::span<Lane> lanes) { user->play(lanes); };
+  };
+  return {std::move(name), prepare, use.lanes};
+}
+
+}  // namespace redislock::bench
