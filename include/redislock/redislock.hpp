@@ -9,6 +9,7 @@
 #include <redislock/load_once.hpp>
 #include <redislock/lockable.hpp>
 #include <redislock/multi_lock.hpp>
+#include <redislock/parse_duration.hpp>
 #include <redislock/read_write_lock.hpp>
 #include <redislock/red_lock.hpp>
 #include <redislock/redis_lock.hpp>

@@ -17,4 +17,10 @@ namespace redislock {
 /// Cuts what comes before the first `separator` off `text`, and returns it. Without one, it takes all.
 std::string_view take_word(std::string_view& text, char separator = ' ') noexcept;
 
+/// `text` without the ASCII white space at its ends.
+[[nodiscard]] std::string_view trimmed(std::string_view text) noexcept;
+
+/// Changes ASCII letters only, whatever the locale.
+[[nodiscard]] std::string lower_case(std::string_view text);
+
 }  // namespace redislock

@@ -6,7 +6,8 @@
 
 namespace redislock {
 
-/// Starts a thread of the library. It blocks all signals, which are the host's business.
+/// Starts a thread of the library. It blocks all signals, which are the host's business, but for those
+/// of a crash, which the host's handler must still get.
 [[nodiscard]] std::jthread start_thread(const char* name, std::function<void(std::stop_token)> body);
 
 /// Whether the caller was started by `start_thread`, and so must not wait for such threads to end.
