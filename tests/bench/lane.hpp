@@ -61,6 +61,7 @@ inline std::chrono::nanoseconds middle_of(std::size_t bucket) {
 /// Lives in shared memory, which starts as zeros.
 struct Board {
   std::atomic<bool> running;
+  std::atomic<std::uint64_t> violations;
   std::atomic<std::uint64_t> child_cpu_us;  ///< Of the programs that workers have run.
   alignas(64) std::atomic<std::uint64_t> tickets;
   alignas(64) std::array<std::atomic<std::uint64_t>, wait_buckets> waits;  ///< One count for each pair.
@@ -97,21 +98,20 @@ class Lane {
     return true;
   }
 
-  /// The protected code. It fails if the holders inside are more than `sharers`, or one of them is alone by
-  /// right.
+  /// The protected code, in which `sharers` holders of this kind may be at once, with nobody else.
   void work(std::int64_t sharers = 1) {
     admitted_ = Clock::now();
     if (load_.names != Names::one && load_.names != Names::skewed) return;
     const std::int64_t share = everyone / sharers;
-    if ((board_->occupancy.at(key_) += share) > everyone) fail("exclusion is broken on " + name_);
+    if ((board_->occupancy.at(key_) += share) > everyone) ++board_->violations;
     std::this_thread::sleep_for(load_.hold);
     board_->occupancy.at(key_) -= share;
   }
 
-  /// Protected code that fails if it has run for this name before.
+  /// Protected code that must not have run for this name before.
   void work_once() {
     admitted_ = Clock::now();
-    if (marker().exchange(key_ + 1) == key_ + 1) fail("the work ran twice for " + name_);
+    if (marker().exchange(key_ + 1) == key_ + 1) ++board_->violations;
   }
   [[nodiscard]] bool is_done() const { return marker() > key_; }
 

@@ -175,6 +175,9 @@ class Team {
   void stop() {
     board_->running = false;
     hear_all();
+    if (board_->violations > 0) {
+      throw std::runtime_error{"exclusion is broken, " + std::to_string(board_->violations) + " times"};
+    }
     longest_script_ = std::max(longest_script_, stage_.longest_script());
   }
 

@@ -21,7 +21,7 @@ struct Column {
 };
 using Table = std::vector<Column>;
 
-const Table races{{"Row", 24},           {"Against", 17},      {"Pairs/s", 17},      {"Ratio", 6},
+const Table races{{"Row", 24},           {"Against", 18},      {"Pairs/s", 17},      {"Ratio", 6},
                   {"Target", 12},        {"p50 wait, ms", 15}, {"p99 wait, ms", 15}, {"Client CPU, us", 14},
                   {"Redis CPU, us", 13}, {"Round trips", 13},  {"Other targets", 0}};
 const Table scales{{"Row", 24}, {"Figure", 40}, {"Measured", 10}, {"Target", 0}};
