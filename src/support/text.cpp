@@ -9,29 +9,6 @@
 namespace redislock {
 namespace {
 
-/// Controls, line separators, and the marks that reorder the text around them.
-bool disturbs_a_line(char32_t code) noexcept {
-  return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
-         (code >= 0x2066 && code <= 0x2069);
-}
-
-/// The length of the character that `bytes` starts with, or 0 if its first byte must be escaped.
-std::size_t harmless_length(std::string_view bytes) noexcept {
-  const auto lead = static_cast<unsigned char>(bytes.front());
-  if (lead < 0x80) return lead == '\\' || disturbs_a_line(lead) ? 0 : 1;
-
-  const auto length = static_cast<std::size_t>(std::countl_one(lead));
-  if (length < 2 || length > 4 || length > bytes.size()) return 0;
-  char32_t code = lead & (0x7fU >> length);
-  for (const char byte : bytes.substr(1, length - 1)) {
-    if ((byte & 0xc0) != 0x80) return 0;
-    code = code << 6 | (byte & 0x3f);
-  }
-  constexpr std::array<char32_t, 3> least{0x80, 0x800, 0x10000};
-  const bool valid = code >= least[length - 2] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
-  return valid && !disturbs_a_line(code) ? length : 0;
-}
-
 std::string escaped(char byte) {
   switch (byte) {
     case '\\':
@@ -49,13 +26,35 @@ std::string escaped(char byte) {
 
 }  // namespace
 
+bool disturbs_a_line(char32_t code) noexcept {
+  return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+         (code >= 0x2066 && code <= 0x2069);
+}
+
+std::optional<Character> first_character(std::string_view bytes) noexcept {
+  const auto lead = static_cast<unsigned char>(bytes.front());
+  if (lead < 0x80) return Character{lead, 1};
+
+  const auto length = static_cast<std::size_t>(std::countl_one(lead));
+  if (length < 2 || length > 4 || length > bytes.size()) return std::nullopt;
+  char32_t code = lead & (0x7fU >> length);
+  for (const char byte : bytes.substr(1, length - 1)) {
+    if ((byte & 0xc0) != 0x80) return std::nullopt;
+    code = code << 6 | (byte & 0x3f);
+  }
+  constexpr std::array<char32_t, 3> least{0x80, 0x800, 0x10000};
+  if (code < least[length - 2] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) return std::nullopt;
+  return Character{code, length};
+}
+
 std::string printable(std::string_view bytes) {
   std::string text;
   text.reserve(bytes.size());
   while (!bytes.empty()) {
-    if (const std::size_t length = harmless_length(bytes); length > 0) {
-      text += bytes.substr(0, length);
-      bytes.remove_prefix(length);
+    if (const auto next = first_character(bytes);
+        next && next->code != '\\' && !disturbs_a_line(next->code)) {
+      text += bytes.substr(0, next->length);
+      bytes.remove_prefix(next->length);
     } else {
       text += escaped(bytes.front());
       bytes.remove_prefix(1);

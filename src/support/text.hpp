@@ -1,15 +1,24 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <redislock/display.hpp>
 #include <string>
 #include <string_view>
 
 namespace redislock {
 
-/// A user's or a server's bytes, made safe for one line of a terminal or a log: control bytes, invalid
-/// UTF-8 and backslashes are escaped.
-[[nodiscard]] std::string printable(std::string_view bytes);
+struct Character {
+  char32_t code;
+  std::size_t length;
+};
+
+/// Empty if `bytes`, which must not be empty, does not start with valid UTF-8.
+[[nodiscard]] std::optional<Character> first_character(std::string_view bytes) noexcept;
+
+/// Controls, line separators, and the marks that reorder the text around them.
+[[nodiscard]] bool disturbs_a_line(char32_t code) noexcept;
 
 /// The whole of `text` as a decimal number.
 [[nodiscard]] std::optional<std::int64_t> to_integer(std::string_view text) noexcept;
