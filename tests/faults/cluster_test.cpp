@@ -1,0 +1,254 @@
+#include <gmock/gmock.h>
+
+#include <deque>
+#include <redislock/redislock.hpp>
+
+#include "route/slot.hpp"
+#include "support/suite.hpp"
+
+namespace redislock::testing {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+/// Names that fall on the first, second and third shard.
+const std::vector<std::string> spread{"b", "c", "a"};
+
+bool is_redis_6(const Server& server) { return server.info("redis_version").starts_with("6."); }
+
+/// How many errors of this kind the nodes have sent.
+int errors(Cluster& cluster, const std::string& kind) {
+  int total = 0;
+  for (const Server& node : cluster.nodes()) {
+    const std::string stat = node.info("errorstat_" + kind);
+    if (!stat.empty()) total += std::stoi(stat.substr(stat.find('=') + 1));
+  }
+  return total;
+}
+
+void expect_every_shard_works(Cluster& cluster, const Client& client) {
+  for (const std::string& name : spread) {
+    LockGuard guard{RedisLock{client, name}};
+    EXPECT_TRUE(exists(cluster.owner(name), name));
+    Contender waiter{RedisLock{Client{cluster.url()}, name}};
+    ASSERT_TRUE(has_waiters(client, name, 1));
+    const std::uint64_t token = guard.fencing_token();
+    EXPECT_EQ(guard.release(), Release::released);
+    EXPECT_GT(waiter.get().fencing_token(), token);
+  }
+}
+
+class OnCluster : public ::testing::Test {
+ protected:
+  Cluster cluster;
+  Client client{cluster.url()};
+  Client rival{cluster.url()};
+};
+
+TEST_F(OnCluster, AllKeysOfALockShareASlotWhateverItsName) {
+  const std::vector<std::string> names{"a{b",    "a}b",   "{}",  "a{}b{c}",
+                                       "{a}{b}", "{{a}}", "a:b", {"\0\xff{", 3}};
+  for (const std::string prefix : {"", "app:", "{app}:", "open{"}) {
+    const Client holder{cluster.url(), {.prefix = prefix}};
+    const Client other{cluster.url(), {.prefix = prefix}};
+    for (const std::string& name : names) {
+      SCOPED_TRACE(prefix + name);
+      for (const Server& node : cluster.nodes()) node.command({"FLUSHALL"});
+      LockGuard guard{RedisLock{holder, name}};
+      const std::uint64_t token = guard.fencing_token();
+      Contender waiter{RedisLock{other, name}};
+      ASSERT_TRUE(has_waiters(holder, name, 1));
+
+      const std::vector<std::string> made = keys(cluster.owner(prefix + name));
+      EXPECT_EQ(made.size(), 3U);
+      for (const std::string& key : made) EXPECT_EQ(cluster.slot_of(key), route::slot_of(prefix + name));
+      EXPECT_EQ(guard.release(), Release::released);
+      EXPECT_GT(waiter.get().fencing_token(), token);
+    }
+  }
+  EXPECT_EQ(errors(cluster, "CROSSSLOT") + errors(cluster, "MOVED"), 0);
+
+  const LockGuard bare{RedisLock{client, "x"}};
+  EXPECT_TRUE(RedisLock(rival, "{x}").try_acquire());
+  EXPECT_FAILS(RedisLock(client, ""), Errc::invalid_argument);
+}
+
+TEST_F(OnCluster, APlainUrlWorksWhateverMayBeAsked) {
+  for (const Command& denied : std::vector<Command>{{}, {"-info"}, {"-cluster"}, {"-info", "-cluster"}}) {
+    SCOPED_TRACE(::testing::PrintToString(denied));
+    Command user{"ACL", "SETUSER", "app", "on", ">secret", "~*", "&*", "+@all"};
+    user.insert(user.end(), denied.begin(), denied.end());
+    for (const Server& node : cluster.nodes()) ASSERT_EQ(node.command(user).text, "OK");
+    expect_every_shard_works(cluster, Client{"redis://app:secret@" + cluster.nodes()[1].address()});
+  }
+}
+
+TEST_F(OnCluster, NodesThatAnnounceNoHostAreReachedByTheSeedsHost) {
+  if (is_redis_6(cluster.nodes()[0])) GTEST_SKIP() << "Redis 6 always announces a host";
+  for (const Server& node : cluster.nodes()) {
+    ASSERT_EQ(node.command({"CONFIG", "SET", "cluster-preferred-endpoint-type", "unknown-endpoint"}).text,
+              "OK");
+  }
+  expect_every_shard_works(cluster, client);
+  const Cluster::Migration migration = cluster.begin_migration("name");
+  const LockGuard guard{RedisLock{client, "name"}};
+  EXPECT_EQ(migration.target.command({"CLUSTER", "COUNTKEYSINSLOT", std::to_string(migration.slot)}).integer,
+            1);
+}
+
+TEST_F(OnCluster, HoldsAreTakenRenewedAndReleasedInAHalfMigratedSlot) {
+  const LockOptions brief{.lease = 2s};
+  const auto every_kind = [&](const Client& by, const std::string& stem) {
+    return std::vector<Lockable>{RedisLock{by, stem + "plain", brief},
+                                 RedisLock{by, stem + "nested", {.lease = 2s, .reentrant = true}},
+                                 ReadWriteLock{by, stem + "shared", brief},
+                                 Semaphore{by, stem + "pool", 1, brief},
+                                 MultiLock{by, {stem + "one", stem + "two"}, brief}};
+  };
+  std::deque<LockGuard> guards;
+  for (const char* stem : {"{s}stays:", "{s}moves:"}) {
+    for (const Lockable& lock : every_kind(client, stem)) guards.emplace_back(lock);
+  }
+  const std::uint64_t token = guards.front().fencing_token();
+  const Cluster::Migration migration = cluster.begin_migration("s");
+  for (const std::string& key : keys(migration.source)) {
+    if (key.starts_with("{s}moves:")) cluster.move_key(migration, key);
+  }
+  for (const Lockable& lock : every_kind(client, "{s}new:")) guards.emplace_back(lock);
+
+  // The target has then no script, so each is sent twice, and needs ASKING twice.
+  migration.target.command({"SCRIPT", "FLUSH"});
+  EXPECT_FALSE(fires(guards.back().lost(), 3s));
+  EXPECT_GT(errors(cluster, "ASK"), 0);
+  EXPECT_EQ(errors(cluster, "MOVED"), 0);
+
+  for (const char* stem : {"{s}stays:", "{s}moves:", "{s}new:"}) {
+    for (const Lockable& lock : every_kind(rival, stem)) {
+      SCOPED_TRACE(stem + std::to_string(guards.size()));
+      EXPECT_FALSE(lock.try_acquire());
+      Contender waiter{lock};
+      EXPECT_GE(guards.front().fencing_token(), token);
+      EXPECT_EQ(guards.front().release(), Release::released);
+      EXPECT_GT(waiter.get().fencing_token(), token);
+      guards.pop_front();
+    }
+  }
+}
+
+TEST_F(OnCluster, RedirectsThatGoRoundInACircleEnd) {
+  EXPECT_TRUE(RedisLock(client, "name").try_acquire(5s));
+  const Cluster::Migration migration = cluster.begin_migration("name");
+  migration.target.command({"CLUSTER", "SETSLOT", std::to_string(migration.slot), "STABLE"});
+  EXPECT_FAILS(RedisLock(client, "name").try_acquire(500ms), Errc::unavailable, "name");
+  EXPECT_LT(errors(cluster, "MOVED"), 500);
+}
+
+TEST_F(OnCluster, AHoldAndItsWaiterFollowTheirSlot) {
+  LockGuard guard{RedisLock{client, "name"}};
+  Contender waiter{RedisLock{rival, "name"}};
+  ASSERT_TRUE(has_waiters(client, "name", 1));
+  const Cluster::Migration migration = cluster.begin_migration("name");
+  cluster.finish_migration(migration);
+
+  if (!is_redis_6(migration.target)) {
+    EXPECT_TRUE(eventually([&] {
+      return !migration.target.command({"PUBSUB", "SHARDCHANNELS"}).elements.empty();
+    }));
+  }
+  guard.extend(1min);
+  EXPECT_TRUE(waiter.waiting());
+
+  // This time the release falls in the gap that the lost subscription leaves.
+  cluster.finish_migration(cluster.begin_migration("name"));
+  EXPECT_EQ(guard.release(), Release::released);
+  EXPECT_TRUE(waiter.get().held());
+
+  const int redirects = errors(cluster, "MOVED");
+  for (int i = 0; i < 50; ++i) EXPECT_TRUE(RedisLock(client, "{name}" + std::to_string(i)).try_acquire());
+  EXPECT_LT(errors(cluster, "MOVED"), redirects + 10);
+}
+
+TEST_F(OnCluster, AWakeUpDoesNotCrossTheClusterBus) {
+  const Server& owner = cluster.owner("name");
+  if (is_redis_6(owner)) GTEST_SKIP() << "Redis 6 has no sharded channels";
+  LockGuard guard{RedisLock{client, "name"}};
+  Contender waiter{RedisLock{rival, "name"}};
+  ASSERT_TRUE(has_waiters(client, "name", 1));
+  ASSERT_TRUE(eventually([&] { return !owner.command({"PUBSUB", "SHARDCHANNELS"}).elements.empty(); }));
+  guard.release();
+  EXPECT_TRUE(waiter.get().held());
+
+  EXPECT_THAT(owner.info("cmdstat_spublish"), HasSubstr("calls="));
+  EXPECT_THAT(owner.command({"CLUSTER", "INFO"}).text, Not(HasSubstr("publish")));
+}
+
+TEST(ClusterFaults, ADeadNodeDoesNotStallTheOthers) {
+  Cluster cluster{{.server = {.arguments = {"--cluster-require-full-coverage", "no"}}}};
+  const Client client{cluster.url(), {.outage_timeout = 1min, .command_timeout = 1min}};
+  expect_every_shard_works(cluster, client);
+  const LockGuard stranded{RedisLock{client, "{b}held", {.lease = 2s}}};
+  const LockGuard safe{RedisLock{client, "{a}held", {.lease = 2s}}};
+  LockGuard passed{RedisLock{Client{cluster.url()}, "c"}};
+
+  // It is the first seed, and the one that the client has asked for the map.
+  Server& dead = cluster.owner("b");
+  dead.pause();
+  Contender stuck{RedisLock{client, "b"}};
+  EXPECT_TRUE(fires(stranded.lost()));
+  Contender waiter{RedisLock{client, "c"}};
+  ASSERT_TRUE(has_waiters(client, "c", 1));
+  passed.release();
+  EXPECT_TRUE(waiter.get().held());
+  EXPECT_TRUE(Contender(RedisLock(client, "a")).get().held());
+  EXPECT_TRUE(safe.held());
+  EXPECT_TRUE(stuck.waiting());
+
+  dead.kill();
+  EXPECT_TRUE(RedisLock(Client{cluster.url()}, "a").try_acquire(5s));
+  EXPECT_FAILS(RedisLock(Client{cluster.url()}, "b").try_acquire(), Errc::unavailable);
+}
+
+TEST(ClusterFaults, AHoldAndItsWaiterOutlastAForcedFailoverAndThenACrash) {
+  Cluster cluster{{.replicas = 1}};
+  const Client client{cluster.url()};
+  const Client rival{cluster.url(), {.outage_timeout = 30s}};
+  LockGuard guard{RedisLock{client, "name", {.lease = 1min}}};
+  const std::uint64_t token = guard.fencing_token();
+  Contender waiter{RedisLock{rival, "name"}};
+  ASSERT_TRUE(has_waiters(client, "name", 1));
+
+  Server& second = cluster.failover(cluster.owner("name"));
+  cluster.settle();
+  guard.extend(2min);
+  second.kill();
+  const Server& third = cluster.await_successor(second, "name");
+  guard.extend(3min);
+  EXPECT_GT(time_to_live(third, "name"), 2min);
+  EXPECT_TRUE(waiter.waiting());
+  EXPECT_EQ(guard.release(), Release::released);
+  EXPECT_GT(waiter.get().fencing_token(), token);
+}
+
+TEST(ClusterFaults, ADeadReplicaIsWrittenOffOnlyOnTheWordOfAnotherPrimary) {
+  // The nodes are slow to suspect each other, as in production, so the cluster stays up throughout.
+  Cluster cluster{{.replicas = 1}};
+  for (const Server& node : cluster.nodes()) node.command({"CONFIG", "SET", "cluster-node-timeout", "60000"});
+  const RedisLock lock{Client{cluster.url()}, "b"};
+  EXPECT_TRUE(lock.try_acquire(5s));
+  for (const int index : {1, 2, 3}) cluster.nodes()[index].kill();
+  EXPECT_FAILS(lock.try_acquire(7s), Errc::not_replicated);
+  EXPECT_FAILS(RedisLock(Client{cluster.url()}, "b").try_acquire(), Errc::not_replicated);
+
+  cluster.nodes()[1].restart();
+  EXPECT_TRUE(lock.try_acquire(forever));
+}
+
+TEST(ClusterFaults, AClusterUrlForAnOrdinaryServerIsRefused) {
+  const Server server;
+  EXPECT_FAILS(RedisLock(Client{"redis+cluster://" + server.address()}, "name").try_acquire(5s),
+               Errc::invalid_argument, "not a cluster node");
+}
+
+}  // namespace
+}  // namespace redislock::testing
