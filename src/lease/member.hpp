@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <redislock/detail/core.hpp>
 
@@ -16,12 +17,14 @@ class Member : public detail::Hold {
   /// Draws a new token, of at least `floor`, which all later tokens of the name will exceed.
   virtual void fence_from(std::uint64_t floor, Completion<std::uint64_t> done) = 0;
 
-  /// Calls `callback`, by the rules of a `Completion`, if the hold is lost or has been; never after a
-  /// release. It replaces any earlier callback.
-  virtual void on_lost(Function<void()> callback) = 0;
+  /// Treats the hold as lost: `lost` fires, renewal ends, and the key is left to expire or be released.
+  virtual void abandon() noexcept = 0;
 
   /// The UUID under which Redis knows the hold.
   [[nodiscard]] virtual std::string_view id() const noexcept = 0;
+
+  /// The fencing token of the group that has this hold, for a group that re-enters it; else zero.
+  std::atomic<std::uint64_t> group_token{0};
 };
 
 }  // namespace redislock::lease

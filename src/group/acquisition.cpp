@@ -1,0 +1,337 @@
+#include "group/acquisition.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "group/hold.hpp"
+#include "group/lookout.hpp"
+#include "group/standing.hpp"
+#include "group/strand.hpp"
+#include "support/cork.hpp"
+
+namespace redislock::group {
+namespace {
+
+using Grant = Result<detail::HoldPtr>;
+
+// How often a Redlock's waiter checks that the server on which it waits is still the obstacle.
+constexpr Duration review_period = 750ms;
+constexpr Duration outage_pause = 100ms;
+
+// How long a multi-lock that does not wait stays for the loser of a split vote. It is short, since a member
+// that is really held looks the same.
+constexpr Duration multi_lock_grace = 20ms;
+
+/// All of it runs on its strand.
+class Acquisition : public std::enable_shared_from_this<Acquisition> {
+ public:
+  Acquisition(RosterPtr roster, detail::Attempt attempt, Completion<detail::HoldPtr> done)
+      : roster_{std::move(roster)}, attempt_{std::move(attempt)}, done_{std::move(done)} {}
+
+  void start() {
+    if (attempt_.stop.stop_possible()) {
+      on_stop_.emplace(attempt_.stop, [weak = weak_from_this()] {
+        if (const auto self = weak.lock()) self->strand_.run([self] { self->cancel(); });
+      });
+    }
+    strand_.run([this] { sweep(); });
+  }
+
+ private:
+  enum class Phase : std::uint8_t { sweeping, resting, over };
+
+  [[nodiscard]] bool is_red_lock() const { return roster_->kind == Kind::red_lock; }
+
+  /// A completion that passes its value to `step` on the strand.
+  template <class Value, class Step>
+  Function<void(Value)> then(Step step) {
+    return [self = shared_from_this(), step](Value value) {
+      self->strand_.run([step, value = std::move(value)]() mutable { step(std::move(value)); });
+    };
+  }
+
+  /// Runs `step` after `delay`, unless the call has moved on to another phase.
+  void after(Duration delay, void (Acquisition::*step)()) {
+    auto fire = [this, step, epoch = epoch_, due = Clock::now() + delay] {
+      if (epoch != epoch_) return;
+      if (Clock::now() < due && phase_ != Phase::over) return fail(Errc::closed, "the client was closed");
+      (this->*step)();
+    };
+    roster_->home->after(delay, [self = shared_from_this(), fire] { self->strand_.run(fire); });
+  }
+
+  void enter(Phase phase) {
+    phase_ = phase;
+    ++epoch_;
+  }
+
+  // Asking
+
+  void sweep() {
+    if (phase_ == Phase::over) return;
+    enter(Phase::sweeping);
+    standing_.begin_sweep(attempt_.owner);
+    overdue_at_ = never;
+    const Cork cork;
+    for (Slot* slot : standing_.order()) {
+      if (slot->member && slot->member->remaining() == Duration{}) give_back(*slot);
+      if (slot->answer == Answer::pending) continue;
+      if (slot == awaited_) {
+        slot->answer = Answer::busy;
+      } else if (standing_.reentering() && slot->seat->lock->depth(attempt_.owner) == 0) {
+        slot->answer = Answer::none;
+      } else if (!slot->member) {
+        ask(*slot);
+      } else if (!roster_->options.watchdog) {
+        refresh(*slot);
+      }
+    }
+    decide();
+  }
+
+  void ask(Slot& slot) {
+    slot.answer = Answer::pending;
+    slot.seat->lock->acquire({{}, {}, attempt_.owner, attempt_.stuck},
+                             then<Grant>([this, &slot, request = ++slot.request](Grant grant) {
+                               if (request != slot.request) return discard(grant);
+                               record(slot, std::move(grant));
+                               // The order allows no more than what the sweep kept.
+                               if (phase_ == Phase::resting) give_back(slot);
+                               decide();
+                             }));
+  }
+
+  /// Without the watchdog, a lease that began before a wait would be short or gone on return.
+  void refresh(Slot& slot) {
+    slot.answer = Answer::pending;
+    slot.member->extend(roster_->options.lease,
+                        then<Result<Done>>([this, &slot, request = ++slot.request](const Result<Done>&) {
+                          if (request == slot.request) slot.answer = Answer::granted;
+                          decide();
+                        }));
+  }
+
+  void look(Slot& slot) {
+    slot.answer = Answer::pending;
+    look_at(*slot.seat, then<Result<Answer>>([this, &slot, request = ++slot.request](Result<Answer> seen) {
+      if (request != slot.request) return;
+      slot.answer = seen ? *seen : Answer::none;
+      if (!seen) slot.failure = seen.failure();
+      decide();
+    }));
+  }
+
+  void record(Slot& slot, Grant grant) {
+    if (!grant) {
+      slot.failure = grant.failure();
+      const bool taken = grant.failed_with(Errc::timeout) || grant.failed_with(Errc::deadlock);
+      slot.answer = taken ? Answer::busy : Answer::none;
+      return;
+    }
+    auto member = std::static_pointer_cast<lease::Member>(*grant);
+    if (phase_ != Phase::over) {
+      slot.member = std::move(member);
+      slot.answer = Answer::granted;
+    } else if (const auto hold = hold_.lock(); !hold || !hold->admit(member)) {
+      discard(grant);
+    }
+  }
+
+  static void discard(const Grant& grant) {
+    if (grant) (*grant)->release({}, {});
+  }
+
+  void give_back(Slot& slot) {
+    if (!slot.member) return;
+    slot.answer = Answer::none;
+    ++slot.request;
+    ++returning_;
+    std::exchange(slot.member, nullptr)->release({}, then<Release>([this](Release) {
+                                                   if (--returning_ == 0) deliver_failure();
+                                                 }));
+  }
+
+  void give_back(std::span<Slot* const> slots) {
+    const Cork cork;
+    for (Slot* slot : slots) give_back(*slot);
+  }
+
+  // Deciding
+
+  void decide() {
+    const auto verdict = phase_ == Phase::sweeping ? standing_.verdict(overdue_at_) : std::nullopt;
+    if (!verdict) return;
+    switch (*verdict) {
+      case Verdict::won:
+        return succeed();
+      case Verdict::undecided:
+        return overdue_at_ == never ? await_stragglers() : void();
+      case Verdict::look:
+        for (Slot* slot : standing_.order()) {
+          if (slot->answer == Answer::busy) look(*slot);
+        }
+        return await_stragglers();
+      case Verdict::contended:
+        return contend();
+      case Verdict::outage:
+        return ride_out(standing_.outage());
+      case Verdict::too_young:
+        return ride_out(
+            roster_->failure(Errc::unavailable,
+                             "the majority needs a server that restarted less than a lease ago, and "
+                             "another that could tell of an earlier holder does not answer"));
+      case Verdict::duplicate:
+        return fail(Errc::invalid_argument, "two of its clients reach the same server");
+    }
+  }
+
+  void await_stragglers() {
+    overdue_at_ = Clock::now() + patience;
+    after(patience, &Acquisition::decide);
+  }
+
+  // Waiting
+
+  void ride_out(Failure failure) {
+    outage_since_ = std::min(outage_since_, standing_.swept_at());
+    const Duration timeout = roster_->home->dialer().settings().options.outage_timeout;
+    const Duration left = std::min(deadline_, outage_since_ + timeout) - Clock::now();
+    if (left <= Duration{} || !may_pass(failure.code)) return fail(std::move(failure));
+    enter(Phase::resting);
+    stop_waiting();
+    give_back(standing_.order());
+    after(std::min(left, outage_pause), &Acquisition::sweep);
+  }
+
+  void contend() {
+    outage_since_ = never;
+    if (const Failure* deadlock = standing_.deadlock()) return fail(deadlock->code, deadlock->message);
+    // Without this, calls that do not wait could all turn each other away.
+    if (standing_.leads() && !std::exchange(had_grace_, true)) {
+      deadline_ = std::max(deadline_, Clock::now() + (is_red_lock() ? patience : multi_lock_grace));
+    }
+    Slot& obstacle = standing_.obstacle();
+    if (Clock::now() >= deadline_) return fail(Errc::timeout, "someone else holds it");
+
+    enter(Phase::resting);
+    if (awaited_ != nullptr && !is_taken(awaited_->answer)) stop_waiting();
+    // A waiter keeps nothing past a review, so not even clients that disagree on the order can deadlock.
+    give_back(awaited_ != nullptr ? standing_.order() : standing_.from(obstacle));
+    if (awaited_ == nullptr) wait_for(obstacle);
+    if (is_red_lock()) after(review_period, &Acquisition::review);
+  }
+
+  void wait_for(Slot& slot) {
+    awaited_ = &slot;
+    waiting_ = std::stop_source{};
+    const Duration wait = deadline_ == never ? forever : Duration{deadline_ - Clock::now()};
+    slot.seat->lock->acquire({wait, waiting_.get_token(), attempt_.owner, attempt_.stuck},
+                             then<Grant>([this, &slot, stop = waiting_.get_token()](Grant grant) {
+                               stop.stop_requested() ? discard(grant) : on_waited(slot, std::move(grant));
+                             }));
+  }
+
+  void on_waited(Slot& slot, Grant grant) {
+    awaited_ = nullptr;
+    ++slot.request;
+    const bool timed_out = grant.failed_with(Errc::timeout);
+    if (!grant && (roster_->spare() == 0 || grant.failed_with(Errc::deadlock))) {
+      return fail(grant.failure().code, grant.failure().message);
+    }
+    if (timed_out) deadline_ = std::min(deadline_, Clock::now());
+    const bool broken = !grant && !timed_out;
+    record(slot, std::move(grant));
+    if (!broken) return sweep();
+    enter(Phase::resting);
+    after(outage_pause, &Acquisition::sweep);
+  }
+
+  /// The awaited server may have fallen silent, or hold a leftover while the majority is free. Otherwise the
+  /// place in its queue is kept.
+  void review() {
+    const TimePoint silent_since = awaited_->seat->core->health(awaited_->seat->name).silent_since;
+    if (silent_since <= Clock::now() - patience) {
+      outage_since_ = std::max(silent_since, standing_.swept_at());
+      stop_waiting();
+    }
+    sweep();
+  }
+
+  void stop_waiting() {
+    if (std::exchange(awaited_, nullptr) != nullptr) waiting_.request_stop();
+  }
+
+  // Ending
+
+  void succeed() {
+    enter(Phase::over);
+    stop_waiting();
+    std::vector<MemberPtr> members;
+    for (Slot* slot : standing_.order()) {
+      if (slot->member) members.push_back(std::move(slot->member));
+    }
+    const std::shared_ptr<Hold> hold = Hold::make(roster_, std::move(members));
+    hold_ = hold;
+    roster_->report({.kind = EventKind::acquired, .owner = hold->id(), .wait = Clock::now() - since_});
+    std::exchange(done_, {})(detail::HoldPtr{hold});
+  }
+
+  void cancel() {
+    if (phase_ != Phase::over) fail(Errc::cancelled, "the wait was cancelled");
+  }
+
+  void fail(Errc code, std::string_view cause) { fail(roster_->failure(code, cause)); }
+
+  /// The caller hears of it once the rollback is done, so that it finds the members free.
+  void fail(Failure failure) {
+    enter(Phase::over);
+    stop_waiting();
+    give_back(standing_.order());
+    failure_ = std::move(failure);
+    returning_ == 0 ? deliver_failure() : after(patience, &Acquisition::deliver_failure);
+  }
+
+  void deliver_failure() {
+    if (!failure_ || !done_) return;
+    observe::Note note{.kind = EventKind::error, .wait = Clock::now() - since_};
+    if (failure_->code == Errc::timeout) {
+      note.kind = attempt_.wait > Duration{} ? EventKind::timed_out : EventKind::busy;
+    } else {
+      note.error = failure_->code;
+      note.message = failure_->message;
+    }
+    roster_->report(note);
+    std::exchange(done_, {})(*failure_);
+  }
+
+  const RosterPtr roster_;
+  const detail::Attempt attempt_;
+  const TimePoint since_{Clock::now()};
+  Completion<detail::HoldPtr> done_;
+  Strand strand_;
+
+  Standing standing_{*roster_};
+  Phase phase_{Phase::resting};
+  unsigned epoch_{0};
+  TimePoint deadline_{attempt_.wait == forever ? never : since_ + attempt_.wait};
+  TimePoint overdue_at_{never};
+  TimePoint outage_since_{never};
+  bool had_grace_{false};
+  Slot* awaited_{nullptr};
+  std::stop_source waiting_{std::nostopstate};
+  std::size_t returning_{0};
+  std::optional<Failure> failure_;
+  std::weak_ptr<Hold> hold_;
+  std::optional<std::stop_callback<Function<void()>>> on_stop_;
+};
+
+}  // namespace
+
+void acquire(RosterPtr roster, detail::Attempt attempt, Completion<detail::HoldPtr> done) {
+  if (roster->forked())
+    return done(roster->failure(Errc::forked, "the client belongs to the parent process"));
+  std::make_shared<Acquisition>(std::move(roster), std::move(attempt), std::move(done))->start();
+}
+
+}  // namespace redislock::group

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "group/ballot.hpp"
+#include "group/roster.hpp"
+
+namespace redislock::group {
+
+/// How long a minority of the servers can hold up a call.
+inline constexpr Duration patience = 250ms;
+
+/// Whether a call should try again while its wait lasts.
+[[nodiscard]] constexpr bool may_pass(Errc code) noexcept {
+  return code == Errc::unavailable || code == Errc::not_replicated;
+}
+
+/// What one call knows of one seat.
+struct Slot {
+  const Seat* seat{nullptr};
+  Answer answer{Answer::none};
+  unsigned request{0};  ///< Counts them, so that an answer to an earlier one can be told.
+  MemberPtr member{};
+  Failure failure{};  ///< The latest.
+  net::Health health{};
+};
+
+/// What one call knows of all its seats, and what follows from that. It sends nothing.
+class Standing {
+ public:
+  explicit Standing(const Roster& roster);
+
+  /// The slots, in the order in which they may be waited for.
+  [[nodiscard]] std::span<Slot* const> order() const noexcept { return order_; }
+  [[nodiscard]] std::span<Slot* const> from(const Slot& slot) const;
+
+  void begin_sweep(Owner owner);
+  [[nodiscard]] TimePoint swept_at() const noexcept { return swept_at_; }
+
+  /// Whether the owner has the Redlock already. Then it re-enters the members that it has, and no others.
+  [[nodiscard]] bool reentering() const noexcept { return reentering_; }
+
+  /// Empty while a quorum has neither answered nor been ruled out.
+  [[nodiscard]] std::optional<Verdict> verdict(TimePoint overdue_at);
+
+  /// For `Verdict::outage`.
+  [[nodiscard]] Failure outage() const;
+
+  // The rest are for `Verdict::contended`.
+
+  [[nodiscard]] Slot& obstacle() const;
+  [[nodiscard]] const Failure* deadlock() const;
+
+  /// Whether the caller has the first seat, or a quorum that is in doubt. After a split vote, or a release
+  /// that has not reached every server yet, it is the one to whom the others are about to give way.
+  [[nodiscard]] bool leads() const;
+
+ private:
+  void survey();
+  [[nodiscard]] Vote vote_of(Slot& slot, TimePoint now, TimePoint overdue_at) const;
+
+  const Roster& roster_;
+  std::vector<Slot> slots_;
+  std::vector<Slot*> order_;
+  TimePoint swept_at_{};
+  bool reentering_{false};
+};
+
+}  // namespace redislock::group
