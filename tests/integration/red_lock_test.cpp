@@ -1,0 +1,385 @@
+#include <array>
+#include <atomic>
+#include <deque>
+#include <redislock/red_lock.hpp>
+#include <thread>
+
+#include "support/primitives.hpp"
+#include "support/suite.hpp"
+
+namespace redislock::testing {
+namespace {
+
+using Indices = std::vector<std::size_t>;
+
+/// Five servers, and two sets of clients that stand for two processes.
+class Quorum : public ::testing::Test {
+ protected:
+  std::vector<std::string> urls(std::string_view query = "") const {
+    std::vector<std::string> all;
+    for (const Server& server : servers) all.push_back(server.url() + std::string{query});
+    return all;
+  }
+
+  static std::vector<Client> connect(const std::vector<std::string>& urls) {
+    std::vector<Client> clients;
+    for (const std::string& url : urls) clients.emplace_back(url);
+    return clients;
+  }
+
+  /// Clients that reach each server through a proxy.
+  std::vector<Client> connect_through_proxies() {
+    std::vector<Client> clients;
+    for (const Server& server : servers) clients.emplace_back(proxies.emplace_back(server).url());
+    return clients;
+  }
+
+  bool has(std::size_t server, const std::string& key) const {
+    return servers[server].state() == Server::State::running && exists(servers[server], key);
+  }
+
+  Indices taken() const {
+    Indices found;
+    for (std::size_t i = 0; i < servers.size(); ++i) {
+      if (has(i, "name")) found.push_back(i);
+    }
+    return found;
+  }
+  [[nodiscard]] bool ends_up_on(const Indices& expected) const {
+    return eventually([&] { return taken() == expected; });
+  }
+
+  void run_on(const Indices& which, const Command& command) const {
+    for (const std::size_t i : which) servers[i].command(command);
+  }
+  void occupy(const Indices& which) const {
+    run_on(which, {"SET", "name", "another library", "PX", "60000"});
+  }
+  void vacate(const Indices& which) const { run_on(which, {"DEL", "name"}); }
+
+  /// A hold on the first three servers only.
+  LockGuard narrow_hold(const RedLock& lock) const {
+    occupy({3, 4});
+    LockGuard guard{lock, default_timeout};
+    vacate({3, 4});
+    return guard;
+  }
+
+  /// The server in whose queue a waiter is.
+  std::size_t awaited() const {
+    std::size_t found = 0;
+    EXPECT_TRUE(eventually([&] { return has(++found %= servers.size(), "redislock:queue:name"); }));
+    return found;
+  }
+
+  std::array<Server, 5> servers;
+  std::deque<Proxy> proxies;
+  std::vector<Client> us = connect(urls());
+  std::vector<Client> them = connect(urls());
+  RedLock ours{us, "name"};
+  RedLock theirs{them, "name"};
+};
+
+TEST_F(Quorum, TakesAndCleansUpEveryServer) {
+  LockGuard guard{ours};
+  EXPECT_TRUE(ends_up_on({0, 1, 2, 3, 4}));
+  EXPECT_FALSE(theirs.try_acquire());
+  EXPECT_EQ(guard.release(), Release::released);
+  EXPECT_TRUE(ends_up_on({}));
+}
+
+TEST_F(Quorum, AsksAllServersAtOnceWithOneCommandEachWay) {
+  const RedLock lock{connect_through_proxies(), "name"};
+  ASSERT_TRUE(lock.try_acquire());  // connects, and loads the script
+  ASSERT_TRUE(ends_up_on({}));
+  for (Proxy& proxy : proxies) {
+    proxy.forget_commands();
+    proxy.hold(Direction::to_client);
+  }
+  Contender taker{lock};
+  EXPECT_TRUE(ends_up_on({0, 1, 2, 3, 4}));
+  for (Proxy& proxy : proxies) proxy.pass();
+  taker.get().release();
+  EXPECT_TRUE(ends_up_on({}));
+  for (Proxy& proxy : proxies) EXPECT_EQ(proxy.count(mentions("name")), 2U);
+}
+
+TEST_F(Quorum, AFrozenMinorityHoldsUpNoCall) {
+  const RedLock lock{connect(urls("?command_timeout=60s&connect_timeout=60s")), "name"};
+  ASSERT_TRUE(lock.try_acquire());
+  servers[0].pause();
+  servers[3].pause();
+  // Waiting for stragglers in each round would take 25 s.
+  const Stopwatch stopwatch;
+  for (int round = 0; round < 100; ++round) {
+    LockGuard guard{lock};
+    EXPECT_GT(guard.fencing_token(), 0U);
+    guard.extend(1min);
+    ASSERT_EQ(guard.release(), Release::released);
+  }
+  EXPECT_LT(stopwatch.elapsed(), default_timeout);
+  servers[0].resume();
+  servers[3].resume();
+  EXPECT_TRUE(ends_up_on({}));
+}
+
+TEST_F(Quorum, PassesToAWaiterWhileAMinorityIsFrozenOrDead) {
+  servers[1].pause();
+  servers[2].kill();
+  LockGuard guard{ours};
+  EXPECT_FALSE(theirs.try_acquire());
+  Contender waiter{theirs};
+  awaited();
+  guard.release();
+  EXPECT_TRUE(waiter.get().held());
+  servers[1].resume();
+}
+
+TEST_F(Quorum, AWaiterLeavesAServerThatFreezes) {
+  LockGuard guard{ours};
+  Contender waiter{RedLock{connect(urls("?command_timeout=60s")), "name"}};
+  Server& frozen = servers[awaited()];
+  frozen.pause();
+  EXPECT_EQ(guard.release(), Release::released);
+  const LockGuard next = waiter.get();
+  frozen.resume();
+  EXPECT_TRUE(next.held());
+}
+
+TEST_F(Quorum, AWaiterIsNotHeldUpByALeftoverOnOneServer) {
+  occupy({0, 1, 2, 3, 4});
+  Contender waiter{ours};
+  const std::size_t leftover = awaited();
+  for (std::size_t i = 1; i < 5; ++i) vacate({(leftover + i) % 5});
+  EXPECT_TRUE(waiter.get().held());
+  EXPECT_TRUE(has_waiters(them[leftover], "name", 0));
+}
+
+TEST_F(Quorum, AGrantThatComesLateJoinsTheHoldOrIsGivenBack) {
+  const RedLock lock{connect_through_proxies(), "name"};
+  ASSERT_TRUE(lock.try_acquire());
+  ASSERT_TRUE(ends_up_on({}));
+  proxies[0].hold(Direction::to_client);
+  proxies[1].hold(Direction::to_client);
+  LockGuard guard{lock};
+  proxies[0].pass();
+  EXPECT_TRUE(eventually([&] {
+    guard.extend(10min);
+    return time_to_live(servers[0], "name") > 1min;
+  }));
+  EXPECT_EQ(guard.release(), Release::released);
+  proxies[1].pass();
+  EXPECT_TRUE(ends_up_on({}));
+}
+
+TEST_F(Quorum, AMinorityIsNotEnoughAndIsGivenBack) {
+  occupy({0, 2, 4});
+  EXPECT_FALSE(ours.try_acquire());
+  EXPECT_TRUE(ends_up_on({0, 2, 4}));
+  vacate({2});
+  EXPECT_TRUE(ours.try_acquire());
+}
+
+TEST_F(Quorum, ATieIsBusy) {
+  occupy({0, 1});
+  EXPECT_FALSE(RedLock({us.begin(), us.begin() + 4}, "name").try_acquire());
+  EXPECT_TRUE(ends_up_on({0, 1}));
+}
+
+TEST_F(Quorum, AMissingMajorityIsAnOutageEvenIfTheRestAreBusy) {
+  occupy({4});
+  servers[0].kill();
+  servers[1].kill();
+  servers[2].pause();
+  EXPECT_FAILS(ours.try_acquire(), Errc::unavailable, "name", "3 of 5");
+  EXPECT_TRUE(ends_up_on({4}));
+  servers[2].resume();
+}
+
+TEST_F(Quorum, RidesOutAnOutageForItsTimeoutAtMost) {
+  const RedLock impatient{connect(urls("?outage_timeout=300ms")), "name"};
+  for (const std::size_t i : {0, 1, 2}) servers[i].kill();
+  EXPECT_FAILS(LockGuard{impatient}, Errc::unavailable);
+  Contender waiter{ours};
+  EXPECT_FALSE(waiter.finishes(200ms));
+  for (const std::size_t i : {0, 1, 2}) servers[i].restart();
+  EXPECT_TRUE(waiter.get().held());
+}
+
+TEST_F(Quorum, ALastingErrorOfTheMajorityIsNotRiddenOut) {
+  run_on({0, 1}, {"RPUSH", "name", "data"});
+  EXPECT_TRUE(ours.try_acquire());
+  ASSERT_TRUE(ends_up_on({0, 1}));
+  run_on({2}, {"RPUSH", "name", "data"});
+  EXPECT_FAILS(LockGuard{ours}, Errc::wrong_type, "name");
+}
+
+TEST_F(Quorum, IsRenewedByAMajorityAndLostWithoutOne) {
+  LockGuard guard{RedLock{us, "name", {.lease = 1s}}};
+  servers[0].kill();
+  servers[1].pause();
+  EXPECT_FALSE(fires(guard.lost(), 2500ms));
+  EXPECT_FALSE(theirs.try_acquire());
+  servers[2].kill();
+  EXPECT_TRUE(fires(guard.lost()));
+  EXPECT_FALSE(guard.held());
+  servers[1].resume();
+  EXPECT_EQ(guard.release(), Release::lost);
+}
+
+TEST_F(Quorum, KeepsLostAndUnreachableApart) {
+  LockGuard guard{ours};
+  vacate({0, 1});
+  guard.extend(1min);
+  servers[2].kill();
+  EXPECT_EQ(guard.release(), Release::unconfirmed);
+
+  ASSERT_TRUE(ends_up_on({}));
+  guard = LockGuard{ours};
+  vacate({0, 1});
+  EXPECT_FAILS(guard.extend(1min), Errc::lost, "name");
+  EXPECT_TRUE(fires(guard.lost()));
+}
+
+TEST_F(Quorum, ValidityIsTheQuorumsLessElapsedTimeAndDrift) {
+  const RedLock lock{connect_through_proxies(), "name", {.lease = 10s, .watchdog = false}};
+  ASSERT_TRUE(lock.try_acquire());
+  ASSERT_TRUE(ends_up_on({}));
+  for (const std::size_t i : {0, 1, 2}) proxies[i].delay(400ms, Direction::to_client);
+  const LockGuard guard{lock};
+  EXPECT_LT(guard.remaining(), 9600ms);
+
+  // Two servers that have a longer lease do not make the hold last.
+  for (const std::size_t i : {0, 1, 2}) proxies[i].hold();
+  guard.async_extend(1h, [](std::error_code) {});
+  ASSERT_TRUE(eventually([&] { return time_to_live(servers[4], "name") > 1min; }));
+  EXPECT_LT(guard.remaining(), 9600ms);
+  for (Proxy& proxy : proxies) proxy.pass();
+}
+
+TEST_F(Quorum, TokensRiseWhenTheMajorityChanges) {
+  // The first server's counter is far ahead, as if its clock were, and it is in the first majority only.
+  constexpr std::uint64_t ahead = 8'000'000'000'000'000;
+  run_on({0}, {"SET", "redislock:fence", std::to_string(ahead)});
+  const std::uint64_t first = narrow_hold(ours).fencing_token();
+  EXPECT_GT(first, ahead);
+  ASSERT_TRUE(ends_up_on({}));
+  occupy({0, 1});
+  EXPECT_GT(LockGuard{theirs}.fencing_token(), first);
+}
+
+TEST_F(Quorum, RefusesTheSameServerTwice) {
+  EXPECT_FAILS(RedLock({}, "name"), Errc::invalid_argument, "server");
+  EXPECT_FAILS(RedLock({us[0], us[1], us[0]}, "name"), Errc::invalid_argument, servers[0].address());
+  EXPECT_FAILS(RedLock({us[0], us[1], Client{servers[0].url() + "/1"}}, "name"), Errc::invalid_argument,
+               "twice");
+  for (const char* database : {"0", "1"}) {
+    const Client alias{"unix://" + servers[0].socket_path() + "?db=" + database};
+    const RedLock lock{{us[0], alias}, "name"};
+    EXPECT_FAILS(lock.try_acquire(), Errc::invalid_argument, "same server");
+    EXPECT_TRUE(ends_up_on({}));
+  }
+}
+
+TEST_F(Quorum, AServerThatRestartedEmptyGivesNoSecondMajority) {
+  for (const bool reentrant : {false, true}) {
+    LockGuard guard = narrow_hold(RedLock{us, "name", {.reentrant = reentrant}});
+    servers[2].restart();
+    EXPECT_FALSE(RedLock(connect(urls()), "name").try_acquire());
+    EXPECT_FALSE(theirs.try_acquire(1s));
+    EXPECT_TRUE(fires(guard.lost()));
+    EXPECT_EQ(guard.release(), Release::lost);
+    EXPECT_TRUE(theirs.try_acquire(default_timeout));
+    ASSERT_TRUE(ends_up_on({}));
+  }
+}
+
+TEST_F(Quorum, NorDoesItWhileTheHoldersOtherServersAreOutOfReach) {
+  ASSERT_TRUE(eventually([&] { return std::stoi(servers[4].info("uptime_in_seconds")) >= 6; }));
+  occupy({3, 4});
+  Holding holder_of_three{"redlock", urls(), 3s};
+  ASSERT_TRUE(holder_of_three.holds());
+  holder_of_three.pause();
+  vacate({3, 4});
+  servers[0].kill();
+  servers[1].kill();
+  const Stopwatch since_restart;
+  servers[2].restart();
+
+  EXPECT_FAILS(theirs.try_acquire(2s), Errc::unavailable, "restarted");
+  EXPECT_TRUE(RedLock(them, "name", {.lease = 3s}).try_acquire(default_timeout));
+  EXPECT_GE(since_restart.elapsed(), 3s);
+}
+
+TEST_F(Quorum, AKilledHolderFreesItWithinALease) {
+  Holding child{"redlock", urls(), 1s};
+  ASSERT_TRUE(child.holds());
+  Contender waiter{ours};
+  awaited();
+  child.kill();
+  EXPECT_TRUE(waiter.get().held());
+}
+
+TEST_F(Quorum, AKilledWaiterDoesNotKeepIt) {
+  LockGuard guard{ours};
+  Holding child{"redlock", urls(), 1s};
+  awaited();
+  child.kill();
+  guard.release();
+  EXPECT_TRUE(theirs.try_acquire(default_timeout));
+}
+
+TEST_F(Quorum, ContendersWithAnyOrderAndAddressesNeverOverlapOrDeadlock) {
+  const std::vector<RedLock> locks{
+      ours, {{them.rbegin(), them.rend()}, "name"}, {connect_through_proxies(), "name"}};
+  std::atomic<int> inside{0};
+  std::atomic<std::uint64_t> last_token{0};
+  std::vector<std::jthread> threads;
+  for (std::size_t i = 0; i < 6; ++i) {
+    threads.emplace_back([&, &lock = locks[i % 3]] {
+      for (int round = 0; round < 40; ++round) {
+        const std::optional guard = lock.try_acquire(60s);
+        ASSERT_TRUE(guard);
+        EXPECT_EQ(++inside, 1);
+        EXPECT_LT(last_token.exchange(guard->fencing_token()), guard->fencing_token());
+        --inside;
+      }
+    });
+  }
+}
+
+TEST_F(Quorum, FairWaitersKeepTheirPlacesThroughALongWait) {
+  LockGuard guard{ours};
+  std::deque<Contender> waiters;
+  for (std::size_t i = 1; i <= 3; ++i) {
+    waiters.emplace_back(RedLock{i % 2 == 0 ? us : them, "name", {.fair = true}});
+    ASSERT_TRUE(has_waiters(us[awaited()], "name", i));
+    ASSERT_FALSE(waiters.back().finishes(400ms));
+  }
+  for (Contender& waiter : waiters) {
+    guard.release();
+    guard = waiter.get();
+  }
+}
+
+TEST_F(Quorum, ReentersANarrowHoldWithTheSameToken) {
+  const RedLock lock{us, "name", {.reentrant = true}};
+  LockGuard outer = narrow_hold(lock);
+  const std::uint64_t token = outer.fencing_token();
+  {
+    const LockGuard inner{RedLock{us, "name", {.reentrant = true}}};
+    EXPECT_EQ(lock.hold_count(), 2U);
+    EXPECT_EQ(inner.fencing_token(), token);
+  }
+  EXPECT_EQ(taken(), (Indices{0, 1, 2}));
+  EXPECT_EQ(outer.release(), Release::released);
+  EXPECT_TRUE(ends_up_on({}));
+}
+
+TEST_F(Quorum, AThreadCannotWaitForItself) {
+  const LockGuard guard{ours};
+  EXPECT_FAILS(LockGuard{ours}, Errc::deadlock, "name");
+}
+
+}  // namespace
+}  // namespace redislock::testing
