@@ -49,7 +49,7 @@ Words Census::question(TimePoint now) {
 Census::Verdict Census::answer(Words asked, const Reply& reply, TimePoint asked_at) {
   if (reply.is(Reply::Type::error) && cannot_lead(reply)) return Verdict::demoted;
   const std::size_t method = method_of(asked);
-  const std::optional<Replication> state =
+  const std::optional<Standing> state =
       reply.is(Reply::Type::string) ? parse_replication_info(reply.text) : parse_role(reply);
   if (state && state->role == Role::replica) return Verdict::demoted;
 
@@ -79,7 +79,7 @@ Failure Census::refusal() {
           "ROLE, or set replica_acks=0 to go without replica acknowledgement"};
 }
 
-void Census::take_roll(const Replication& state, TimePoint now) {
+void Census::take_roll(const Standing& state, TimePoint now) {
   for (Replica& replica : roll_) replica.listed = false;
   for (const Follower& follower : state.followers) {
     // Replicas behind one gateway can share an address, so each entry is matched only once.

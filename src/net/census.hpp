@@ -74,7 +74,7 @@ class Census {
     bool written_off{false};
   };
 
-  void take_roll(const Replication& state, TimePoint now);
+  void take_roll(const Standing& state, TimePoint now);
   [[nodiscard]] unsigned on_roll() const noexcept;
   void publish() noexcept;
 

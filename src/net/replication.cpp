@@ -28,21 +28,21 @@ std::optional<std::uint16_t> to_port(std::optional<std::int64_t> number) noexcep
   return static_cast<std::uint16_t>(*number);
 }
 
-std::optional<Replication> parse_role(const Reply& reply) {
-  if (reply[0].text == "slave") return Replication{Role::replica};
+std::optional<Standing> parse_role(const Reply& reply) {
+  if (reply[0].text == "slave") return Standing{Role::replica};
   if (reply[0].text != "master" || !reply[2].is(Reply::Type::array)) return std::nullopt;
-  Replication state{Role::primary, reply[1].integer};
+  Standing state{Role::primary, reply[1].integer};
   for (const Reply& entry : reply[2].elements) {
     state.followers.push_back(make_follower(entry[0].text, entry[1].text, entry[2].text));
   }
   return state;
 }
 
-std::optional<Replication> parse_replication_info(std::string_view info) {
+std::optional<Standing> parse_replication_info(std::string_view info) {
   const std::string_view role = info_field(info, "role");
-  if (role == "slave") return Replication{Role::replica};
+  if (role == "slave") return Standing{Role::replica};
   if (role != "master") return std::nullopt;
-  Replication state{Role::primary, to_integer(info_field(info, "master_repl_offset")).value_or(0)};
+  Standing state{Role::primary, to_integer(info_field(info, "master_repl_offset")).value_or(0)};
   while (!info.empty()) {
     std::string_view line = take_word(info, '\n');
     if (!take_word(line, ':').starts_with("slave") || attribute(line, "state") != "online") continue;

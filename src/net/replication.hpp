@@ -18,15 +18,15 @@ struct Follower {
 };
 
 /// What a server says of its place in replication.
-struct Replication {
+struct Standing {
   Role role{Role::primary};
   std::int64_t offset{0};
   std::vector<Follower> followers{};  ///< Those that are online, since WAIT counts no others.
 };
 
 /// Each is empty if the reply has another shape.
-[[nodiscard]] std::optional<Replication> parse_role(const Reply& reply);
-[[nodiscard]] std::optional<Replication> parse_replication_info(std::string_view info);
+[[nodiscard]] std::optional<Standing> parse_role(const Reply& reply);
+[[nodiscard]] std::optional<Standing> parse_replication_info(std::string_view info);
 
 /// Empty unless it is from 1 to 65535.
 [[nodiscard]] std::optional<std::uint16_t> to_port(std::optional<std::int64_t> number) noexcept;

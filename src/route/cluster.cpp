@@ -95,7 +95,7 @@ class Cluster final : public Watcher {
     }
     if (slots.is(Reply::Type::error)) {
       const Failure failure = net::to_failure(slots, "CLUSTER SLOTS");
-      if (failure.code != Errc::denied) return node.blame(failure);
+      if (failure.code != Errc::denied || slots.complains("NOAUTH")) return node.blame(failure);
       return view_by_redirects(node, dialer().settings().options.prefix, stop);
     }
     View view{.shards = parse_slots(slots, node.address()),

@@ -22,7 +22,9 @@ Contact::Contact(const net::Dialer& dialer, net::Address address, net::Peer peer
 
 Result<std::vector<net::Reply>> Contact::ask(const std::vector<Question>& questions,
                                              const std::stop_token& stop) {
-  const Duration limit = dialer_.settings().options.command_timeout;
+  // Another server may answer in its place, so a generous command timeout is no reason to wait longer.
+  const ClientOptions& options = dialer_.settings().options;
+  const Duration limit = std::min(options.command_timeout, options.connect_timeout);
   if (connection_) {
     const TimePoint deadline = Clock::now() + limit;
     auto replies = exchange(questions, deadline, stop);
