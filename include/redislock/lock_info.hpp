@@ -18,7 +18,7 @@ enum class LockKind {
   semaphore,
   latch,
   done,        ///< The marker that `run_once` leaves.
-  not_a_lock,  ///< The key holds other data.
+  not_a_lock,  ///< The key holds other data. If that keeps a `RedisLock` busy, it has one nameless holder.
 };
 
 [[nodiscard]] std::string_view to_string(LockKind kind) noexcept;
@@ -43,10 +43,11 @@ struct Waiter : Party {
   Duration waiting_for{};
 };
 
-/// One name, as Redis saw it at one moment.
+/// One name, as Redis saw it. More than a dozen holders or waiters are read in several steps.
 struct LockInfo {
   std::string name{};
   LockKind kind{LockKind::free};
+  /// Longest held first.
   std::vector<Holder> holders{};
   /// In the order in which they will be served. Threads that wait in line inside a client are not here.
   std::vector<Waiter> waiters{};
@@ -55,5 +56,11 @@ struct LockInfo {
   std::optional<std::int64_t> limit{};  ///< Of a semaphore.
   std::optional<std::int64_t> count{};  ///< Of a latch.
 };
+
+/// A JSON object on one line, with the same field names, and durations in seconds. Text that is not UTF-8 is
+/// repeated in hexadecimal, under its field's name and `_hex`.
+[[nodiscard]] std::string to_json(const LockInfo& info);
+[[nodiscard]] std::string to_json(const Holder& holder);
+[[nodiscard]] std::string to_json(const Waiter& waiter);
 
 }  // namespace redislock

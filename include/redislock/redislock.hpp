@@ -4,6 +4,8 @@
 
 #include <redislock/client.hpp>
 #include <redislock/count_down_latch.hpp>
+#include <redislock/diagnose.hpp>
+#include <redislock/display.hpp>
 #include <redislock/guard.hpp>
 #include <redislock/leader_election.hpp>
 #include <redislock/load_once.hpp>

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <redislock/diagnose.hpp>
 #include <redislock/display.hpp>
 #include <redislock/event.hpp>
 #include <redislock/lock_info.hpp>
@@ -63,6 +64,10 @@ std::string_view to_string(LockKind kind) noexcept {
       {"free", "lock", "reentrant", "read_write", "semaphore", "latch", "done", "not_a_lock"});
   static_assert(names.size() == static_cast<std::size_t>(LockKind::not_a_lock) + 1);
   return names[static_cast<std::size_t>(kind)];
+}
+
+std::string_view to_string(Severity severity) noexcept {
+  return severity == Severity::ok ? "ok" : severity == Severity::warning ? "warning" : "problem";
 }
 
 std::string_view to_string(EventKind kind) noexcept {
