@@ -30,26 +30,32 @@ struct View {
   }
 };
 
-/// Without CLUSTER SLOTS, a node still tells where a key belongs. The script does not exist, so nothing runs.
+/// Without CLUSTER SLOTS, a node still tells where a key belongs. It asks in rounds, so that each fits in
+/// one timeout.
 Result<View> view_by_redirects(Contact& node, const std::string& prefix, const std::stop_token& stop) {
-  std::vector<Question> questions;
-  for (Slot slot = 0; slot < slot_count; ++slot) {
-    questions.push_back({"EVALSHA", std::string(40, '0'), "1", prefix + std::string{tag_of(slot)}});
-  }
-  const auto replies = node.ask(questions, stop);
-  if (!replies) return replies.failure();
-
+  constexpr std::size_t round_size = 512;
   View view{.source = View::Source::redirects};
-  for (Slot slot = 0; slot < slot_count; ++slot) {
-    const Reply& reply = (*replies)[slot];
-    const std::optional<Redirect> redirect = parse_redirect(reply.text, node.address());
-    if (redirect && redirect->kind == Redirect::Kind::moved) {
-      assign(view.shards, redirect->target, {slot, slot});
-    } else if (redirect || reply.complains("NOSCRIPT")) {
-      assign(view.shards, node.address(), {slot, slot});
+  Reply refusal;
+  for (Slot slot = 0; slot < slot_count;) {
+    std::vector<Question> questions;
+    for (std::size_t i = 0; i < round_size; ++i) {
+      questions.push_back(where_are({prefix + std::string{tag_of(static_cast<Slot>(slot + i))}}));
+    }
+    const auto replies = node.ask(questions, stop);
+    if (!replies) return replies.failure();
+    for (const Reply& reply : *replies) {
+      const std::optional<Redirect> redirect = parse_redirect(reply.text, node.address());
+      if (redirect && redirect->kind == Redirect::Kind::moved) {
+        assign(view.shards, redirect->target, {slot, slot});
+      } else if (redirect || reply.complains("NOSCRIPT")) {
+        assign(view.shards, node.address(), {slot, slot});
+      } else {
+        refusal = reply;
+      }
+      ++slot;
     }
   }
-  if (view.shards.empty()) return node.blame(net::to_failure(replies->front(), "EVALSHA"));
+  if (view.shards.empty()) return node.blame(net::to_failure(refusal, "EVALSHA"));
   return view;
 }
 

@@ -17,6 +17,12 @@ int weight(const Failure& failure) noexcept {
 
 }  // namespace
 
+Question where_are(const std::vector<std::string>& keys) {
+  Question question{"EVALSHA", std::string(40, '0'), std::to_string(keys.size())};
+  question.insert(question.end(), keys.begin(), keys.end());
+  return question;
+}
+
 Contact::Contact(const net::Dialer& dialer, net::Address address, net::Peer peer)
     : dialer_{dialer}, address_{std::move(address)}, peer_{peer} {}
 

@@ -14,6 +14,10 @@ namespace redislock::route {
 
 using Question = std::vector<std::string>;
 
+/// A call of a script that does not exist. It does nothing and needs no right that locks do not, yet a
+/// cluster routes it by `keys`. The server that has them answers NOSCRIPT.
+[[nodiscard]] Question where_are(const std::vector<std::string>& keys);
+
 /// A server that is asked about the deployment, on a connection that carries no locks.
 class Contact {
  public:

@@ -12,15 +12,14 @@ using net::Address;
 using net::Reply;
 
 /// Asks without INFO. A server that is in no cluster says so to a cluster command, and does not mind keys
-/// of two slots in one command. The script does not exist, so nothing runs.
+/// of two slots in one command.
 Result<Sharding> guess_sharding(Contact& server, const std::string& prefix, const std::stop_token& stop) {
   const auto slots = server.ask({{"CLUSTER", "SLOTS"}}, stop);
   if (!slots) return slots.failure();
   if (slots->front().is(Reply::Type::array)) return Sharding::by_slot;
   if (slots->front().complains("cluster support disabled")) return Sharding::none;
 
-  const auto both =
-      server.ask({{"EVALSHA", std::string(40, '0'), "2", prefix + "{0}", prefix + "{1}"}}, stop);
+  const auto both = server.ask({where_are({prefix + "{0}", prefix + "{1}"})}, stop);
   if (!both) return both.failure();
   const Reply& reply = both->front();
   const bool refused = reply.complains("CROSSSLOT") || reply.complains("CLUSTERDOWN") ||
