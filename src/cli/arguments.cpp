@@ -63,8 +63,11 @@ CLI::Option* add_count(CLI::App& app, const std::string& flag, Target& target,
 
 void add_name(CLI::App& app, std::string& name) {
   app.add_option("NAME,--name", name, "The lock's name. Write --name=-x for one that starts with a dash")
-      ->required()
       ->type_name("");
+}
+
+void require_name(const std::string& name) {
+  if (name.empty()) refuse("the lock's NAME is missing");
 }
 
 void add_pattern(CLI::App& app, std::string& pattern) {
@@ -173,17 +176,20 @@ class Parser {
     add_duration(app, "--grace", run_.grace, Least::zero, "From SIGTERM to SIGKILL when it is stopped (2s)");
     app.add_option("--label", run_.options.label, "Shown beside the holder. By default, the program's name");
 
-    CLI::Option* shared = app.add_flag_callback(
-        "--shared", [this] { run_.side = Run::Side::read; }, "Take the read side of a read/write lock");
-    CLI::Option* exclusive = app.add_flag_callback(
-        "--exclusive", [this] { run_.side = Run::Side::write; }, "Take the write side of a read/write lock");
+    add_side(app, "--shared", Run::Side::read, "Take the read side of a read/write lock");
+    add_side(app, "--exclusive", Run::Side::write, "Take the write side of a read/write lock");
     CLI::Option* semaphore = add_count(app, "--semaphore", run_.semaphore, "Let this many run at once");
     add_count(app, "--permits", run_.permits, "Count as this many of them (1)")->needs(semaphore);
-    CLI::Option* once = add_duration(app, "--once-per", run_.once_per, Least::millisecond,
-                                     "Do nothing if the command has succeeded in this period of the clock");
-    shared->excludes(exclusive, semaphore, once);
-    exclusive->excludes(semaphore, once);
-    semaphore->excludes(once);
+    add_duration(app, "--once-per", run_.once_per, Least::millisecond,
+                 "Do nothing if the command has succeeded in this period of the clock");
+  }
+
+  void add_side(CLI::App& app, const char* flag, Run::Side side, const char* description) {
+    const auto store = [this, side] {
+      run_.side = side;
+      ++sides_named_;
+    };
+    app.add_flag_callback(flag, store, description);
   }
 
   void add_top() {
@@ -203,7 +209,13 @@ class Parser {
 
   void complete(const auto& /*request*/) {}
 
+  void complete(const Show& /*request*/) { require_name(show_.name); }
+
   void complete(const Run& /*request*/) {
+    require_name(run_.name);
+    if (sides_named_ + run_.semaphore.has_value() + run_.once_per.has_value() > 1) {
+      refuse("--shared, --exclusive, --semaphore and --once-per exclude each other");
+    }
     if (run_.command.empty()) refuse("there is no command to run: redislock run NAME -- COMMAND...");
     if (invocation_.common.format == Format::json)
       refuse("run has no output of its own, so it takes no --json");
@@ -212,7 +224,8 @@ class Parser {
     if (run_.options.label.empty()) run_.options.label = printable(program.substr(0, 60));
   }
 
-  void complete(const Unlock& /*request*/) const {
+  void complete(const Unlock& /*request*/) {
+    require_name(unlock_.name);
     if (!forced_) refuse("unlock needs --force, as it takes the lock from holders that may still be at work");
   }
 
@@ -224,6 +237,7 @@ class Parser {
   Top top_;
   Unlock unlock_;
   Doctor doctor_;
+  int sides_named_{0};
   bool is_run_{false};
   bool forced_{false};
 };
