@@ -23,7 +23,8 @@ constexpr std::array error_codes{
     Meaning{"TRYAGAIN", Errc::unavailable},    Meaning{"READONLY", Errc::unavailable},
     Meaning{"UNBLOCKED", Errc::unavailable},   Meaning{"MOVED", Errc::unavailable},
     Meaning{"ASK", Errc::unavailable},         Meaning{"NOREPLICAS", Errc::not_replicated},
-    Meaning{"WRONGTYPE", Errc::wrong_type},
+    Meaning{"WRONGTYPE", Errc::wrong_type},    Meaning{"OOM", Errc::server_error},
+    Meaning{"MISCONF", Errc::server_error},
 };
 
 /// For errors whose code is just ERR. In lower case.
