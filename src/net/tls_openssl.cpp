@@ -124,14 +124,16 @@ class Context final : public TlsContext {
     // Certificates have neither the final dot of an absolute name nor the zone of an IPv6 address.
     if (name.ends_with('.')) name.pop_back();
     name.erase(std::min(name.find('%'), name.size()));
+    // To OpenSSL, no name means any name, and a leading dot any subdomain.
+    if (name.empty() || name.starts_with('.') || name.find('\0') != std::string::npos) {
+      return Failure{Errc::tls, fmt::format("\"{}\" is not a host name", printable(name))};
+    }
     if (!expect(*ssl, name)) return setup_failure();
     return std::unique_ptr<TlsStream>{std::make_unique<Stream>(std::move(ssl), std::move(name))};
   }
 
  private:
   bool expect(SSL& ssl, const std::string& name) const {
-    // To OpenSSL, no name means any name, and a leading dot any subdomain.
-    if (name.empty() || name.starts_with('.') || name.find('\0') != std::string::npos) return false;
     const std::unique_ptr<ASN1_OCTET_STRING, decltype(&ASN1_OCTET_STRING_free)> ip{
         a2i_IPADDRESS(name.c_str()), &ASN1_OCTET_STRING_free};
     // SNI is for names only.
