@@ -58,16 +58,21 @@ class Registry final : public io::execution_context::service {
   bool shut_down_{false};
 };
 
-/// The context whose loop runs what is given to `executor`. Null for a plain callback and for `use_future`.
+/// Such as `io_context::strand`.
 template <class Executor>
-io::execution_context* loop_of([[maybe_unused]] const Executor& executor) {
-  if constexpr (!io::execution::is_executor<Executor>::value) {
-    return &executor.context();  // of the older kind, such as `io_context::strand`
-  } else if constexpr (io::can_query<Executor, io::execution::context_t>::value &&
-                       !std::is_same_v<Executor, io::system_executor>) {
-    return &io::query(executor, io::execution::context);
+concept OlderExecutor = !io::execution::is_executor<Executor>::value;
+
+/// Not so for the executor of a plain callback, which runs things on the spot.
+template <class Executor>
+concept HasLoop = OlderExecutor<Executor> ||(io::can_query<Executor, io::execution::context_t>::value &&
+                                             !std::is_same_v<Executor, io::system_executor>);
+
+template <HasLoop Executor>
+io::execution_context& context_of(const Executor& executor) {
+  if constexpr (OlderExecutor<Executor>) {
+    return executor.context();
   } else {
-    return nullptr;
+    return io::query(executor, io::execution::context);
   }
 }
 
@@ -78,8 +83,8 @@ class Operation final : public Abandonable, public std::enable_shared_from_this<
  public:
   static std::shared_ptr<Operation> start(Handler handler) {
     auto operation = std::make_shared<Operation>(std::move(handler));
-    if (io::execution_context* loop = loop_of(operation->executor())) {
-      operation->registry_ = &io::use_service<Registry>(*loop);
+    if constexpr (HasLoop<Executor>) {
+      operation->registry_ = &io::use_service<Registry>(context_of(operation->executor()));
       operation->entry_ = operation->registry_->add(operation);
     }
     return operation;
@@ -116,12 +121,12 @@ class Operation final : public Abandonable, public std::enable_shared_from_this<
   /// Has the handler's executor call `task`, unless its context has shut down.
   template <class Task>
   void execute(Task task) {
-    if (registry_ == nullptr) {
+    if constexpr (HasLoop<Executor>) {
+      const std::scoped_lock guard{mutex_};
+      if (waiting_) io::post(executor(), std::move(task));
+    } else {
       io::dispatch(executor(), std::move(task));
-      return;
     }
-    const std::scoped_lock guard{mutex_};
-    if (waiting_) io::post(executor(), std::move(task));
   }
 
   template <class... Values>
