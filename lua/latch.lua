@@ -15,7 +15,8 @@ local function arm(key, earlier, id, count, ms)
   if earlier then
     redis.call("ZREMRANGEBYSCORE", key, 1, earlier.round - 1)
   end
-  redis.call("ZADD", key, -(earlier and earlier.first or round), "#first", -round, "#round", -count, "#count", round, id)
+  local first = earlier and earlier.first or round
+  redis.call("ZADD", key, -first, "#first", -round, "#round", -count, "#count", round, id)
   redis.call("PEXPIRE", key, ms)
   return { round, tonumber(count), 1 }
 end

@@ -42,13 +42,20 @@ class Core {
   virtual void run(std::string_view name, const net::Command& command, Duration patience,
                    std::stop_token stop, Completion<net::Reply> done) = 0;
 
-  /// Calls `callback` once, by the rules of a `Completion`: after `delay`, or early if the client shuts down.
-  virtual void after(Duration delay, Function<void()> callback) = 0;
+  /// Calls `callback` once, by the rules of a `Completion`: after `delay`, or early if `stop` fires or the
+  /// client shuts down.
+  virtual void after(Duration delay, Function<void()> callback, std::stop_token stop = {}) = 0;
 
   /// Of the server that has `name`. No I/O.
   [[nodiscard]] virtual net::Health health(std::string_view name) = 0;
 
   virtual void close() = 0;
+
+ private:
+  friend class detail::Session;
+
+  /// Closes, gives releases time to arrive, and ends the threads. It must not run on one of them.
+  virtual void shut_down() = 0;
 };
 
 namespace detail {

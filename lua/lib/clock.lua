@@ -12,7 +12,10 @@ end
 -- Makes `key` last for at least `ms`. It always writes, so that a WAIT behind the script proves something,
 -- and it is a write that a full server allows.
 function clock.keep(key, ms)
-  redis.call("PEXPIRE", key, clock.format(math.max(ms, redis.call("PTTL", key), 1)))
+  local left = redis.call("PTTL", key)
+  if ms > 0 or left >= 0 then
+    redis.call("PEXPIRE", key, clock.format(math.max(ms, left, 1)))
+  end
 end
 
 return clock

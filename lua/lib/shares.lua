@@ -137,7 +137,8 @@ end
 
 -- Clients may go on declaring any limit that the semaphore has had.
 function shares.resize(key, state, limit)
-  redis.call("ZADD", key, -limit, "#limit", -state.used, "#used", 0, "#resized", 0, "#was " .. clock.format(state.limit))
+  local earlier = "#was " .. clock.format(state.limit)
+  redis.call("ZADD", key, -limit, "#limit", -state.used, "#used", 0, "#resized", 0, earlier)
   state.limit, state.resized = limit, true
   keep(key, state, 0)
 end

@@ -39,7 +39,8 @@ struct Command {
   Traffic traffic{Traffic::ordinary};
 };
 
-enum class Replication : std::uint8_t {
+/// Whether the replicas have a write.
+enum class Acks : std::uint8_t {
   none,  ///< No replica has to acknowledge writes.
   complete,
   incomplete,  ///< Only for `Durability::replicas`: the write stands, but a failover could undo it.
@@ -49,7 +50,7 @@ enum class Replication : std::uint8_t {
 struct Response {
   const Reply* reply{nullptr};      ///< It may be an error. Null if there is a failure.
   const Failure* failure{nullptr};  ///< Why there is no reply.
-  Replication replication{Replication::none};
+  Acks acks{Acks::none};
   bool in_doubt{false};  ///< A copy was sent whose reply never came, so it may have run, or may yet.
 };
 

@@ -25,6 +25,7 @@ class Blocker {
 
  private:
   std::atomic<std::uint32_t> state_{0};
+  bool corked_{true};
 };
 
 /// Calls `start` with a completion, and returns what that is given.

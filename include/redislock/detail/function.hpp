@@ -52,11 +52,11 @@ class Function<void(Arguments...)> {
 
  private:
   static constexpr std::size_t capacity = 56;
+  static constexpr std::size_t alignment = alignof(void*);
 
   template <class Callable>
-  static constexpr bool fits =
-      sizeof(Callable) <= capacity &&
-      alignof(Callable) <= alignof(void*) && std::is_nothrow_move_constructible_v<Callable>;
+  static constexpr bool fits = sizeof(Callable) <= capacity&& std::alignment_of_v<Callable> <=
+                               alignment&& std::is_nothrow_move_constructible_v<Callable>;
 
   struct Table {
     void (*call)(void* self, Arguments&&...);
@@ -94,7 +94,7 @@ class Function<void(Arguments...)> {
   }
 
   const Table* table_{nullptr};
-  alignas(void*) std::array<std::byte, capacity> storage_;
+  alignas(alignment) std::array<std::byte, capacity> storage_;
 };
 
 }  // namespace redislock::detail

@@ -1,0 +1,86 @@
+#include "lease/vigil.hpp"
+
+#include <algorithm>
+
+#include "lease/engine.hpp"
+#include "lease/waiter.hpp"
+
+namespace redislock::lease {
+namespace {
+
+// Polls start often, as another library's release sends no message, and grow rare. The longest pause keeps
+// the promise of a second, and leaves a waiter's lease room for one poll that is late.
+constexpr std::chrono::nanoseconds shortest_pause = 25ms;
+constexpr std::chrono::nanoseconds longest_pause = 825ms;
+
+}  // namespace
+
+Vigil::Vigil(Room& room) : room_{room}, engine_{*room.terms()->engine} {}
+
+Vigil::~Vigil() {
+  engine_.timers().cancel(*this);
+  if (channel_ != nullptr) engine_.channels().leave(*channel_, *this);
+}
+
+void Vigil::keep(const protocol::Status& status, net::Acks acks, TimePoint sent, TimePoint since) {
+  end_outage();
+  asked_at_ = sent;
+  server_time_ = status.server_time;
+  replicated_ = acks != net::Acks::none;
+  if (channel_ == nullptr) {
+    const Terms& terms = *room_.terms();
+    channel_ = &engine_.channels().join(
+        terms.channel ? *terms.channel : engine_.grant_channel(engine_.transport().tag_for(terms.key)),
+        *this);
+  }
+
+  const TimePoint now = engine_.now();
+  const auto pause = std::clamp<std::chrono::nanoseconds>((now - since) / 2, shortest_pause, longest_pause);
+  TimePoint due = pause > 4 * shortest_pause ? on_grid(sent + pause, shortest_pause) : now + pause;
+  if (status.next_expiry) due = std::min(due, now + *status.next_expiry + 1ms);
+  engine_.timers().hasten(*this, due);
+}
+
+void Vigil::poll_soon() { engine_.timers().hasten(*this, engine_.now()); }
+
+void Vigil::rouse() {
+  room_.for_each_contender([](Waiter& waiter) { waiter.tell(0ms); });
+}
+
+TimePoint Vigil::local_time(milliseconds server_time) const noexcept {
+  return asked_at_ + std::clamp(server_time - server_time_, 0ms, waiter_lease);
+}
+
+void Vigil::expire() {
+  poll_again_ = polling_;
+  if (polling_) return;
+  room_.for_each_contender([&](Waiter& waiter) {
+    if (waiter.parked() && waiter.ticket() == 0) waiter.ask();
+    polling_ |= waiter.parked();
+  });
+  if (!polling_) return;
+  engine_.transport().submit({protocol::poll(*room_.terms(), engine_.client_id()),
+                              [this, sent = engine_.now()](const net::Response& response) {
+                                const Step step{engine_};
+                                polled(response, sent);
+                              }});
+}
+
+void Vigil::polled(const net::Response& response, TimePoint sent) {
+  polling_ = false;
+  engine_.touch(room_);
+  const Result<protocol::Status> status = protocol::read_status(response);
+  if (!status && protocol::may_pass(status.failure())) note_outage(sent);
+
+  // Whoever has left the queue, or cannot be sure, finds out why by asking for the lock.
+  TimePoint oldest = never;
+  room_.for_each_contender([&](Waiter& waiter) {
+    if (!waiter.parked()) return;
+    if (!status || status->ticket == 0 || waiter.ticket() < status->ticket) return waiter.ask();
+    oldest = std::min(oldest, waiter.since());
+  });
+  if (oldest != never) keep(*status, response.acks, sent, oldest);
+  if (std::exchange(poll_again_, false)) poll_soon();
+}
+
+}  // namespace redislock::lease

@@ -1,0 +1,202 @@
+#include "net/node.hpp"
+
+#include <algorithm>
+#include <redislock/display.hpp>
+
+namespace redislock::net {
+
+Node::Node(const Shared& shared, Address address, PubSub pub_sub)
+    : shared_{shared},
+      address_{std::move(address)},
+      census_{shared.dialer.settings().options.replica_acks},
+      context_{shared.keyspace, census_, shared.dialer.settings().options.command_timeout},
+      recipient_{[this](Request&& request, const Response& response) {
+        shared_.owner.answered(*this, std::move(request), response);
+      }},
+      subscriber_{std::make_shared<Subscriber>(shared.reactor, shared.owner, pub_sub)} {}
+
+Health Node::health() {
+  const std::scoped_lock lock{mutex_};
+  Health health = health_;
+  for (const Lane& lane : lanes_) health.silent_since = std::min(health.silent_since, lane.busy_since);
+  return health;
+}
+
+void Node::submit(Request&& request) {
+  const std::scoped_lock lock{mutex_};
+  if (!up_) {
+    if (const Failure* cause = retired_ ? &*retired_ : breaker_.admit(Clock::now())) {
+      std::vector<Request> one;
+      one.push_back(std::move(request));
+      return refuse(std::move(one), *cause);
+    }
+    start_keeper();
+  }
+  backlog_.push(std::move(request));
+  // Otherwise the next lane to come free sees to it.
+  if (std::ranges::count(lanes_, Lane::State::idle, &Lane::state) > 0) Cork::note(*this);
+}
+
+void Node::listen(const std::string& channel) {
+  subscriber_->listen(channel);
+  const std::scoped_lock lock{mutex_};
+  if (!retired_) start_keeper();
+}
+
+void Node::flush() { send_batches(Patience::none); }
+
+void Node::serve() { send_batches(Patience::brief); }
+
+void Node::send_batches(Patience patience) {
+  for (bool more = true; more;) {
+    const TimePoint now = Clock::now();
+    std::unique_lock lock{mutex_};
+    Lane* const lane = load_a_lane(now);
+    if (lane == nullptr) return;
+    more = !backlog_.empty();
+    lock.unlock();
+
+    lane->batch->start(*lane->connection, now);
+    if (patience == Patience::brief && !more) {
+      drive(*lane, patience);
+    } else if (const auto written = lane->connection->flush()) {
+      hand_to_reactor(*lane);
+    } else {
+      abandon(*lane, written.failure());
+    }
+  }
+}
+
+Node::Lane* Node::load_a_lane(TimePoint now) {
+  for (Lane& lane : lanes_) {
+    if (lane.state != Lane::State::idle) continue;
+    std::vector<Request> requests = take_batch_for(lane);
+    if (requests.empty()) continue;
+    lane.state = Lane::State::driven;
+    lane.busy_since = now;
+    lane.batch = std::make_unique<Batch>(context_, std::move(requests));
+    return &lane;
+  }
+  return nullptr;
+}
+
+std::vector<Request> Node::take_batch_for(Lane& lane) {
+  std::vector<Request> requests;
+  if (&lane == &lanes_.back()) {
+    backlog_.take(Backlog::renewal, requests);
+    return requests;
+  }
+  backlog_.take(Backlog::quick, requests);
+  // A dead replica can block a lane for a second, so one is kept for what needs no replica.
+  const auto blocked = static_cast<std::size_t>(std::ranges::count(lanes_, true, &Lane::awaits_replicas));
+  if (census_.required() > 0 && blocked + 1 >= ordinary_lanes) return requests;
+
+  const std::size_t quick = requests.size();
+  if (std::ranges::none_of(lanes_, &Lane::keeps_order))
+    lane.keeps_order = backlog_.take(Backlog::ordered, requests);
+  backlog_.take(Backlog::durable, requests);
+  if (lanes_.back().state != Lane::State::idle) backlog_.take(Backlog::renewal, requests);
+  lane.awaits_replicas = requests.size() > quick;
+  return requests;
+}
+
+void Node::drive(Lane& lane, Patience patience) {
+  Result<std::size_t> received = exchange(lane, patience);
+  const auto may_go_on = [&] { return received && *received > 0 && !lane.batch->finished(); };
+  while (patience == Patience::brief && may_go_on() &&
+         Clock::now() < lane.batch->started() + brief_patience) {
+    received = exchange(lane, patience);
+  }
+
+  if (!received) return abandon(lane, received.failure());
+  if (lane.batch->finished()) return complete(lane);
+  // Only after a read, so that a pause of this process is not taken for one of the server.
+  if (Clock::now() >= lane.batch->deadline()) return time_out(lane);
+  lane.batch->deliver(recipient_);
+  hand_to_reactor(lane);
+}
+
+Result<std::size_t> Node::exchange(Lane& lane, Patience patience) {
+  Connection& connection = *lane.connection;
+  if (const auto written = connection.flush(); !written) return written.failure();
+  lane.replies.clear();
+  auto received = connection.receive(lane.replies, connection.has_output() ? Patience::none : patience);
+  for (Reply& reply : lane.replies) {
+    if (const auto taken = lane.batch->take(std::move(reply), connection); !taken) return taken.failure();
+  }
+  return received;
+}
+
+void Node::hand_to_reactor(Lane& lane) {
+  const std::scoped_lock lock{mutex_};
+  if (lane.generation != generation_) return close(lane, last_cause_);
+  lane.state = Lane::State::watched;
+  shared_.reactor.watch(lane.watch, lane.connection->descriptor(),
+                        lane.connection->has_output() ? Interest::input_or_room : Interest::input);
+  shared_.reactor.wake_at(lane.watch, lane.batch->deadline());
+}
+
+void Node::resume(Lane& lane) {
+  {
+    const std::scoped_lock lock{mutex_};
+    if (lane.state != Lane::State::watched) return;
+    lane.state = Lane::State::driven;
+  }
+  drive(lane, Patience::none);
+}
+
+void Node::complete(Lane& lane) {
+  const std::unique_ptr<Batch> batch = std::move(lane.batch);
+  {
+    const std::scoped_lock lock{mutex_};
+    last_answered_ = std::max(last_answered_, batch->started());
+    vacate(lane, lane.generation == generation_ ? Lane::State::idle : Lane::State::closed);
+  }
+  batch->deliver(recipient_);
+}
+
+void Node::abandon(Lane& lane, const Failure& cause) {
+  const std::scoped_lock lock{mutex_};
+  close(lane, cause);
+  if (lane.generation == generation_) drop_connections(cause);
+}
+
+void Node::time_out(Lane& lane) {
+  const Failure cause{Errc::unavailable, "no answer within " + format_duration(context_.command_timeout)};
+  const std::scoped_lock lock{mutex_};
+  const TimePoint started = lane.busy_since;
+  close(lane, cause);
+  if (last_answered_ > started || lane.generation != generation_) return;
+  drop_connections(cause);
+  give_up(cause, started);
+}
+
+void Node::vacate(Lane& lane, Lane::State state) {
+  lane.state = state;
+  lane.busy_since = never;
+  lane.awaits_replicas = lane.keeps_order = false;
+  if (state == Lane::State::closed) {
+    lane.connection.reset();
+    keeper_needed_.notify_one();
+  }
+  if (!backlog_.empty()) Cork::note(*this);
+}
+
+void Node::close(Lane& lane, const Failure& cause) {
+  if (lane.batch) {
+    Cork::defer([this, self = shared_from_this(), batch = std::move(lane.batch), cause] {
+      batch->fail(cause, recipient_);
+    });
+  }
+  vacate(lane, Lane::State::closed);
+}
+
+void Node::refuse(std::vector<Request> requests, const Failure& cause) {
+  Cork::defer([this, self = shared_from_this(), requests = std::move(requests), cause]() mutable {
+    for (Request& request : requests) {
+      recipient_(std::move(request), {.failure = &cause, .in_doubt = request.in_doubt});
+    }
+  });
+}
+
+}  // namespace redislock::net

@@ -1,0 +1,147 @@
+#pragma once
+
+#include <array>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "net/backlog.hpp"
+#include "net/batch.hpp"
+#include "net/breaker.hpp"
+#include "net/dialer.hpp"
+#include "net/health.hpp"
+#include "net/reactor.hpp"
+#include "net/subscriber.hpp"
+#include "support/cork.hpp"
+
+namespace redislock::net {
+
+/// One primary, and the few connections that all requests to it share. Each connection is a lane that
+/// carries one batch at a time, so batches grow by themselves while the lanes are busy. A caller that is
+/// about to sleep anyway reads its own reply; otherwise the reactor does. Any thread may use it, under a
+/// `Cork`.
+///
+/// node.cpp has the traffic, and node_keeper.cpp the thread that keeps the connections up.
+class Node final : public Outlet {
+ public:
+  /// Called under a `Cork`, with no mutex held.
+  class Owner : public Subscriber::Audience {
+   public:
+    virtual void answered(Node& node, Request&& request, const Response& response) = 0;
+    virtual void came_up(const Node& node) = 0;
+    virtual void went_down(const Node& node, const Failure& cause) = 0;
+    /// The server may have lost data, although no request has failed.
+    virtual void interrupted() = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  /// What all nodes of a client share. It outlives their `retire`.
+  struct Shared {
+    const Dialer& dialer;
+    const Keyspace& keyspace;
+    Reactor& reactor;
+    Owner& owner;
+  };
+
+  /// Connects on first use.
+  Node(const Shared& shared, Address address, PubSub pub_sub);
+
+  [[nodiscard]] const Address& address() const noexcept { return address_; }
+  [[nodiscard]] Census& census() noexcept { return census_; }
+  [[nodiscard]] Health health();
+
+  /// The request goes back to the owner exactly once, and never before this returns.
+  void submit(Request&& request);
+
+  void listen(const std::string& channel);
+  void unlisten(const std::string& channel) { subscriber_->unlisten(channel); }
+
+  /// Drops every connection and makes new ones.
+  void reconnect(const Failure& cause);
+
+  /// Fails all requests, now and from now on, and waits for the keeper to end. It must be called once.
+  void retire(const Failure& cause);
+
+  void flush() override;
+  void serve() override;
+
+ private:
+  struct Lane {
+    enum class State {
+      closed,
+      idle,
+      driven,  ///< One thread is using the connection and the batch, without the mutex.
+      watched  ///< The batch waits for the reactor.
+    };
+    State state{State::closed};
+    ConnectionPtr connection;
+    std::unique_ptr<Batch> batch;
+    std::vector<Reply> replies;
+    unsigned generation{0};
+    Reactor::Id watch{};
+    TimePoint busy_since{never};
+    bool awaits_replicas{false};
+    bool keeps_order{false};
+  };
+
+  static constexpr std::size_t ordinary_lanes = 4;
+
+  // Traffic. Those that take a lane need it to be driven by the caller, and the mutex to be free.
+  void send_batches(Patience patience);
+  void drive(Lane& lane, Patience patience);
+  [[nodiscard]] Result<std::size_t> exchange(Lane& lane, Patience patience);
+  void resume(Lane& lane);
+  void hand_to_reactor(Lane& lane);
+  void complete(Lane& lane);
+  void abandon(Lane& lane, const Failure& cause);
+  void time_out(Lane& lane);
+
+  // These need the mutex.
+  [[nodiscard]] Lane* load_a_lane(TimePoint now);
+  [[nodiscard]] std::vector<Request> take_batch_for(Lane& lane);
+  void vacate(Lane& lane, Lane::State state);
+  void close(Lane& lane, const Failure& cause);
+  void refuse(std::vector<Request> requests, const Failure& cause);
+
+  // The keeper. These need the mutex too.
+  void start_keeper();
+  void keep(const std::stop_token& stop);
+  void open_lane(Lane& lane, std::unique_lock<std::mutex>& lock, const std::stop_token& stop);
+  void open_subscriber(std::unique_lock<std::mutex>& lock, const std::stop_token& stop);
+  void drop_connections(const Failure& cause);
+  void give_up(const Failure& cause, TimePoint trying_since);
+
+  const Shared shared_;
+  const Address address_;
+  Census census_;
+  const Batch::Context context_;
+  const Batch::Recipient recipient_;
+  const std::shared_ptr<Subscriber> subscriber_;
+
+  std::mutex mutex_;
+  Backlog backlog_;
+  std::array<Lane, ordinary_lanes + 1> lanes_;  ///< The last is for renewals only.
+  /// Rises whenever all connections are dropped, so that the failures which follow do not drop the new ones.
+  unsigned generation_{0};
+  Failure last_cause_;
+  TimePoint last_answered_;  ///< When the latest batch that has been answered was sent.
+  std::optional<Failure> retired_;
+
+  Breaker breaker_;
+  Health health_;
+  bool up_{false};
+  bool subscriber_up_{false};
+  bool subscriber_lost_{false};
+  TimePoint last_dial_;
+  TimePoint next_dial_;
+  TimePoint next_subscription_;
+  Backoff subscriber_backoff_;
+  std::condition_variable_any keeper_needed_;
+  std::jthread keeper_;
+};
+
+}  // namespace redislock::net

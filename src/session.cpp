@@ -1,0 +1,129 @@
+#include "session.hpp"
+
+#include "lease/engine.hpp"
+#include "lease/errand.hpp"
+#include "lease/lock.hpp"
+#include "loss_notifier.hpp"
+#include "route/router.hpp"
+#include "support/fork.hpp"
+#include "support/handler_thread.hpp"
+#include "support/thread.hpp"
+
+namespace redislock {
+namespace {
+
+/// Joins the lease logic to the network, the clock and the threads.
+class LiveCore final : public Core, private lease::Host, public std::enable_shared_from_this<LiveCore> {
+ public:
+  explicit LiveCore(net::Settings settings) : dialer_{std::move(settings)} {
+    if (options().dialect == Dialect::native) router_.listen_unless_clustered(engine_.grant_channel({}));
+  }
+
+  void belong_to(const detail::SessionPtr& session) { session_ = session; }
+
+  const net::Dialer& dialer() const override { return dialer_; }
+  const net::Keyspace& keyspace() const override { return keyspace_; }
+  observe::Monitor& monitor() override { return monitor_; }
+  detail::Dispatcher& dispatcher() override { return handlers_; }
+  bool forked() const noexcept override { return fork_.forked(); }
+  bool in_handler() const noexcept override { return handlers_.is_current(); }
+
+  detail::LockPtr make_lock(std::string_view name, const detail::Claim& claim, LockOptions options,
+                            lease::Reporting reporting) override {
+    return lease::make_lock(share_engine(), name, claim, std::move(options), reporting);
+  }
+
+  void run(std::string_view name, const net::Command& command, Duration patience, std::stop_token stop,
+           Completion<net::Reply> done) override {
+    if (forked()) return done(engine_.about(name, lease::Engine::forked()));
+    const std::string key = keyspace_.key_of(name);
+    net::Command keyed = command;
+    keyed.key = key;
+    const auto errand = std::make_shared<lease::Errand>(
+        share_engine(), keyed, lease::Errand::Purpose::call,
+        [this, name = std::string{name}, done = std::move(done)](Result<lease::Answer> answer) mutable {
+          answer ? done(std::move(answer->reply)) : done(engine_.about(name, answer.failure()));
+        });
+    errand->heed(stop);
+    const lease::Step step{engine_};
+    errand->start(std::min(patience, options().outage_timeout));
+  }
+
+  void after(Duration delay, Function<void()> callback, std::stop_token stop) override {
+    forked() ? callback() : lease::set_alarm(share_engine(), delay, stop, std::move(callback));
+  }
+
+  net::Health health(std::string_view name) override {
+    return forked() ? net::Health{} : router_.health(keyspace_.key_of(name));
+  }
+
+  void close() override {
+    if (!forked()) engine_.close();
+  }
+
+  void shut_down() override {
+    // A grant that is on its way to a handler is given back there, so the handlers run before the wait.
+    engine_.close();
+    handlers_.catch_up();
+    engine_.drain(options().command_timeout);
+    router_.stop();
+    reactor_.stop();
+    engine_.stop();
+    handlers_.stop();
+    monitor_.stop();
+  }
+
+ private:
+  const ClientOptions& options() const { return dialer_.settings().options; }
+  std::shared_ptr<lease::Engine> share_engine() { return {shared_from_this(), &engine_}; }
+
+  TimePoint now() const noexcept override { return Clock::now(); }
+  void wake_at(TimePoint time) override { reactor_.wake_at(watchdog_, time); }
+  void announce_loss(std::stop_source lost) override { losses_.announce(std::move(lost)); }
+  detail::KeepAlive keep_alive() override { return session_.lock(); }
+
+  const ForkDetector fork_;
+  std::weak_ptr<detail::Session> session_;
+  const net::Dialer dialer_;
+  const net::Keyspace keyspace_{options().prefix};
+  observe::Monitor monitor_{options().metrics, options().observer};
+  HandlerThread handlers_;
+  net::Reactor reactor_;
+  LossNotifier losses_{reactor_};
+  route::Router router_{dialer_, keyspace_, reactor_, monitor_, engine_};
+  lease::Engine engine_{{*this, router_, monitor_, keyspace_, options(), to_string(dialer_.settings())}};
+  const net::Reactor::Id watchdog_{reactor_.add([this] { engine_.tick(); })};
+};
+
+}  // namespace
+
+namespace detail {
+
+SessionPtr Session::open(std::string_view url, ClientOptions options) {
+  const auto core = std::make_shared<LiveCore>(net::parse_url(url, std::move(options)).or_throw());
+  auto session = std::make_shared<Session>(core);
+  core->belong_to(session);
+  return session;
+}
+
+Session::~Session() {
+  if (core_->forked()) {
+    // Its threads are not in this process, and its sockets are the parent's.
+    struct Kept {
+      std::shared_ptr<Core> core;
+      Kept* next;
+    };
+    static std::atomic<Kept*> for_good;
+    auto* const kept = new Kept{std::move(core_), nullptr};
+    kept->next = for_good.exchange(kept);
+  } else if (on_library_thread() || Cork::active()) {
+    start_thread("rl-shutdown", [core = std::move(core_)](const std::stop_token& /*never*/) {
+      core->shut_down();
+    }).detach();
+  } else {
+    core_->shut_down();
+  }
+}
+
+}  // namespace detail
+}  // namespace redislock

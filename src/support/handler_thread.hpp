@@ -1,0 +1,42 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <redislock/detail/core.hpp>
+#include <thread>
+#include <vector>
+
+#include "support/basics.hpp"
+#include "support/fork.hpp"
+
+namespace redislock {
+
+/// The thread on which a client runs its users' handlers.
+class HandlerThread final : public detail::Dispatcher {
+ public:
+  HandlerThread();
+
+  void post(Function<void()> handler) override;
+
+  [[nodiscard]] bool is_current() const noexcept;
+
+  /// Waits for the handlers that have been posted.
+  void catch_up();
+
+  /// Runs the handlers that are left. Later ones go to `detail::detached_dispatcher`.
+  void stop();
+
+ private:
+  enum class State { running, sleeping, stopped };
+
+  void run(const std::stop_token& stop);
+
+  ForkDetector fork_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::vector<Function<void()>> queue_;
+  State state_{State::running};
+  std::jthread thread_;
+};
+
+}  // namespace redislock
