@@ -40,14 +40,14 @@ inline Awaitable<std::optional<LockGuard>> co_acquire(const Lockable& lock, Dura
                                                       std::stop_token stop = {}) {
   using Guard = std::optional<LockGuard>;
   return Awaitable<Guard>{[lock, wait, stop = std::move(stop)](detail::Resumer<Guard> resume) {
-    std::stop_token cancelled = resume.cancelled_by(stop);
-    lock.async_acquire(
-        wait, std::move(cancelled), [resume = std::move(resume)](std::error_code error, LockGuard guard) {
-          if (error == Errc::timeout) return resume(Guard{});
-          if (error)
-            return resume(detail::Failure{static_cast<Errc>(error.value()), "cannot acquire the lock"});
-          resume(Guard{std::move(guard)});
-        });
+    using Outcome = detail::Result<detail::HoldPtr>;
+    detail::Attempt attempt{wait, resume.cancelled_by(stop), detail::Access::owner(lock)};
+    auto deliver = [resume = std::move(resume)](Outcome outcome) {
+      if (outcome.failed_with(Errc::timeout)) return resume(Guard{});
+      outcome ? resume(detail::async_guard(std::move(*outcome))) : resume(outcome.failure());
+    };
+    detail::Lock& core = *detail::Access::lock(lock);
+    core.acquire(std::move(attempt), detail::dispatched<Outcome>(core.dispatcher(), std::move(deliver)));
   }};
 }
 
@@ -70,11 +70,15 @@ inline Awaitable<void> co_extend(const LockGuard& guard, Duration lease) {
 inline Awaitable<bool> co_wait(const CountDownLatch& latch, Duration wait = forever,
                                std::stop_token stop = {}) {
   return Awaitable<bool>{[latch, wait, stop = std::move(stop)](detail::Resumer<bool> resume) {
-    std::stop_token cancelled = resume.cancelled_by(stop);
-    latch.async_wait(wait, std::move(cancelled), [resume = std::move(resume)](std::error_code error) {
-      if (!error || error == Errc::timeout) return resume(!error);
-      resume(detail::Failure{static_cast<Errc>(error.value()), "cannot wait for the latch"});
-    });
+    using Outcome = detail::Result<detail::Done>;
+    detail::Attempt attempt{wait, resume.cancelled_by(stop)};
+    auto deliver = [resume = std::move(resume)](const Outcome& outcome) {
+      if (outcome.failed_with(Errc::timeout)) return resume(false);
+      outcome ? resume(true) : resume(outcome.failure());
+    };
+    const detail::SessionPtr& session = detail::Access::session(latch);
+    detail::await_latch(session, detail::Access::name(latch), std::move(attempt),
+                        detail::dispatched<Outcome>(detail::dispatcher_of(session), std::move(deliver)));
   }};
 }
 

@@ -89,6 +89,8 @@ class CountDownLatch {
   }
 
  private:
+  friend struct detail::Access;
+
   using Outcome = detail::Result<detail::Done>;
 
   [[nodiscard]] detail::LatchState update(const detail::LatchRequest& request) const {

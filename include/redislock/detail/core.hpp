@@ -145,6 +145,8 @@ struct Access {
   }
   [[nodiscard]] static const SessionPtr& session(const auto& client) { return client.session_; }
   [[nodiscard]] static const LockPtr& lock(const auto& lockable) { return lockable.state_->lock; }
+  [[nodiscard]] static Owner owner(const auto& lockable) { return lockable.owner_; }
+  [[nodiscard]] static const std::string& name(const auto& latch) { return latch.name_; }
   [[nodiscard]] static HoldPtr hold(const auto& guard) { return guard.outcome_ ? nullptr : guard.hold_; }
   [[nodiscard]] static Release finish(auto& guard, Duration remember_for) {
     return guard.release(remember_for);
