@@ -33,18 +33,19 @@ Result<std::string> read_password_file(const std::string& path) {
   if (text.find('\0') != std::string_view::npos) return refuse("is UTF-16 or binary; save it as UTF-8");
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
-  if (trimmed(text).empty()) return refuse("is empty");
-
-  constexpr std::string_view line_ends = "\r\n";
-  text.remove_prefix(text.find_first_not_of(line_ends));
-  text = text.substr(0, text.find_last_not_of(line_ends) + 1);
-  if (text.find_first_of(line_ends) != std::string_view::npos) {
+  const std::string_view password = trimmed(text);
+  if (password.empty()) return refuse("is empty");
+  if (password.find_first_of("\r\n") != std::string_view::npos) {
     return refuse("has more than one line; leave only the password in it");
   }
-  if (text != trimmed(text)) {
+  const auto is_blank = [&](std::size_t at) {
+    return at < text.size() && text[at] != '\r' && text[at] != '\n';
+  };
+  const auto start = static_cast<std::size_t>(password.data() - text.data());
+  if ((start > 0 && is_blank(start - 1)) || is_blank(start + password.size())) {
     return refuse("has white space around the password; remove it, or if it belongs there, use the URL");
   }
-  return std::string{text};
+  return std::string{password};
 }
 
 }  // namespace redislock::net

@@ -189,11 +189,12 @@ TEST(PasswordFile, WorksAsEditorsSaveItOrSaysWhatIsAmbiguous) {
     directory.write("password", contents);
     return net::read_password_file(directory.file("password")).or_throw();
   };
-  for (const char* contents : {"p w", "p w\n", "p w\r\n", "p w\r", "\np w\n\n", "\xef\xbb\xbfp w\r\n"}) {
+  for (const char* contents : {"p w", "p w\n", "p w\r\n", "p w\r", " \np w\n\t\n", "\xef\xbb\xbfp w\r\n"}) {
     EXPECT_EQ(read(contents), "p w");
   }
   EXPECT_FAILS(read("\r\n"), Errc::invalid_argument, "password_file", "empty");
   EXPECT_FAILS(read("user\npw\n"), Errc::invalid_argument, "more than one line");
+  EXPECT_FAILS(read("\tpw"), Errc::invalid_argument, "white space");
   EXPECT_FAILS(read("pw \r\n"), Errc::invalid_argument, "white space");
   EXPECT_FAILS(read({"\xff\xfep\0w\0", 6}), Errc::invalid_argument, "UTF-16");
   EXPECT_FAILS(read(std::string(65537, 'x')), Errc::invalid_argument, "64 KiB");
