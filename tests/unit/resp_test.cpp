@@ -6,8 +6,6 @@
 
 #include <random>
 
-#include "support/suite.hpp"
-
 namespace redislock::net {
 namespace {
 
@@ -148,8 +146,9 @@ TEST(Resp, AbsurdRepliesAreRefusedFromTheirFirstBytes) {
            {"#t\r\n", ""},
            {"_\r\n", ""}}) {
     std::vector<Reply> replies;
-    EXPECT_FAILS(ReplyParser{}.feed(bytes, replies).or_throw(), Errc::protocol_error, cause)
-        << bytes.substr(0, 40);
+    const auto outcome = ReplyParser{}.feed(bytes, replies);
+    ASSERT_TRUE(outcome.failed_with(Errc::protocol_error)) << bytes.substr(0, 40);
+    EXPECT_THAT(outcome.failure().message, HasSubstr(cause));
     EXPECT_TRUE(replies.empty());
   }
 }

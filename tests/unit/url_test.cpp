@@ -237,7 +237,7 @@ TEST(ParseDuration, RefusesWhatIsAmbiguousOrWrong) {
                                                         {"1e3s", "unknown unit"},
                                                         {"3y", "unknown unit"},
                                                         {"\x1b[2J", "\\x1b"}}) {
-    EXPECT_FAILS(parse_duration(text), Errc::invalid_argument, cause) << text;
+    EXPECT_FAILS(parse_duration(one.first), Errc::invalid_argument, one.second) << one.first;
   }
 }
 
