@@ -4,10 +4,13 @@
 
 #include <atomic>
 #include <filesystem>
-#include <redislock/redis_lock.hpp>
+#include <fstream>
+#include <redislock/redislock.hpp>
 #include <set>
+#include <sstream>
 
 #include "support/child.hpp"
+#include "support/primitives.hpp"
 #include "support/suite.hpp"
 #include "testing/process.hpp"
 
@@ -149,6 +152,66 @@ TEST(Connecting, WarnsWhenEvictionCannotBeChecked) {
       }}};
   EXPECT_EQ(lock_and_release(client), Release::released);
   EXPECT_TRUE(eventually([&] { return warned.load(); }));
+}
+
+/// Runs the first `count` ACL commands of the manual.
+void grant_as_documented(const Server& server, int count) {
+  std::ifstream page{REDISLOCK_SOURCE_DIR "/docs/connecting.md"};
+  for (std::string line; count > 0 && std::getline(page, line);) {
+    if (!line.starts_with("ACL SETUSER")) continue;
+    std::istringstream words{line};
+    ASSERT_EQ(server.command({std::istream_iterator<std::string>{words}, {}}).text, "OK") << line;
+    --count;
+  }
+  ASSERT_EQ(count, 0);
+}
+
+/// Redis logs each refusal, also one that the client has worked round.
+void expect_no_refusal(const Server& server) {
+  for (const Reply& entry : server.command({"ACL", "LOG"}).elements) {
+    ADD_FAILURE() << "refused " << entry.elements.at(3).text << " " << entry.elements.at(7).text;
+  }
+}
+
+void use_every_primitive(const std::string& address) {
+  const std::string url = "redis://locks:secret@" + address + "?prefix=shop:";
+  const Client client{url};
+  const Client rival{url};
+  for (const char* kind : {"lock", "reentrant", "read", "write", "permits", "multi"}) {
+    SCOPED_TRACE(kind);
+    LockGuard holder{primitive(kind, {client}), default_timeout};
+    Contender waiter{primitive(kind == std::string{"read"} ? "write" : kind, {rival})};
+    ASSERT_TRUE(has_waiters(client, "name", 1));
+    EXPECT_GT(holder.fencing_token(), 0U);
+    holder.extend(1min);
+    EXPECT_FALSE(client.list().empty());
+    EXPECT_EQ(holder.release(), Release::released);
+    EXPECT_EQ(waiter.get().release(), Release::released);
+  }
+  const LockGuard evicted{RedisLock{client, "name"}};
+  EXPECT_FALSE(RedisLock(rival, "name").try_acquire(20ms));
+  EXPECT_EQ(rival.force_unlock("name").size(), 1U);
+
+  const CountDownLatch latch{client, "latch"};
+  EXPECT_TRUE(latch.arm(1));
+  EXPECT_FALSE(latch.wait_for(20ms));
+  EXPECT_EQ(latch.count_down(), 0);
+}
+
+TEST(MinimalAcl, IsEnoughForAServerWithAReplica) {
+  const Server primary;
+  const Server replica{{.replica_of = primary.port()}};
+  grant_as_documented(primary, 3);
+  use_every_primitive(primary.address());
+  expect_no_refusal(primary);
+}
+
+TEST(MinimalAcl, IsEnoughForACluster) {
+  Cluster cluster;
+  const bool has_sharded_channels = !cluster.nodes()[0].info("redis_version").starts_with("6.");
+  for (const Server& node : cluster.nodes()) grant_as_documented(node, has_sharded_channels ? 5 : 4);
+  use_every_primitive(cluster.nodes()[0].address());
+  for (const Server& node : cluster.nodes()) expect_no_refusal(node);
 }
 
 const ChildProgram descriptor_lister{
