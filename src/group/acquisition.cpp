@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <redislock/display.hpp>
 #include <utility>
 
 #include "group/hold.hpp"
@@ -212,7 +213,7 @@ class Acquisition : public std::enable_shared_from_this<Acquisition> {
       deadline_ = std::max(deadline_, Clock::now() + (is_red_lock() ? patience : multi_lock_grace));
     }
     Slot& obstacle = standing_.obstacle();
-    if (Clock::now() >= deadline_) return fail(Errc::timeout, "someone else holds it");
+    if (Clock::now() >= deadline_) return give_up();
 
     enter(Phase::resting);
     if (awaited_ != nullptr && !is_taken(awaited_->answer)) stop_waiting();
@@ -226,16 +227,18 @@ class Acquisition : public std::enable_shared_from_this<Acquisition> {
     awaited_ = &slot;
     waiting_ = std::stop_source{};
     const Duration wait = deadline_ == never ? forever : Duration{deadline_ - Clock::now()};
-    slot.seat->lock->acquire({wait, waiting_.get_token(), attempt_.owner, attempt_.stuck},
-                             then<Grant>([this, &slot, stop = waiting_.get_token()](Grant grant) {
-                               stop.stop_requested() ? discard(grant) : on_waited(slot, std::move(grant));
-                             }));
+    slot.seat->lock->acquire(
+        {wait, waiting_.get_token(), attempt_.owner, wait == forever ? attempt_.stuck : Owner{}},
+        then<Grant>([this, &slot, stop = waiting_.get_token()](Grant grant) {
+          stop.stop_requested() ? discard(grant) : on_waited(slot, std::move(grant));
+        }));
   }
 
   void on_waited(Slot& slot, Grant grant) {
     awaited_ = nullptr;
     ++slot.request;
     const bool timed_out = grant.failed_with(Errc::timeout);
+    if (timed_out && roster_->spare() == 0) return give_up();
     if (!grant && (roster_->spare() == 0 || grant.failed_with(Errc::deadlock))) {
       return fail(grant.failure().code, grant.failure().message);
     }
@@ -277,6 +280,11 @@ class Acquisition : public std::enable_shared_from_this<Acquisition> {
     std::exchange(done_, {})(detail::HoldPtr{hold});
   }
 
+  void give_up() {
+    if (blocks_handlers_) return fail(Errc::deadlock, "it is busy, and a handler may not wait without limit");
+    fail(Errc::timeout, "it was busy for " + format_duration(Clock::now() - since_));
+  }
+
   void cancel() {
     if (phase_ != Phase::over) fail(Errc::cancelled, "the wait was cancelled");
   }
@@ -301,20 +309,21 @@ class Acquisition : public std::enable_shared_from_this<Acquisition> {
       note.error = failure_->code;
       note.message = failure_->message;
     }
-    roster_->report(note);
+    if (failure_->code != Errc::cancelled) roster_->report(note);
     std::exchange(done_, {})(*failure_);
   }
 
   const RosterPtr roster_;
   const detail::Attempt attempt_;
   const TimePoint since_{Clock::now()};
+  const bool blocks_handlers_{attempt_.stuck && roster_->in_handler()};
   Completion<detail::HoldPtr> done_;
   Strand strand_;
 
   Standing standing_{*roster_};
   Phase phase_{Phase::resting};
   unsigned epoch_{0};
-  TimePoint deadline_{attempt_.wait == forever ? never : since_ + attempt_.wait};
+  TimePoint deadline_{blocks_handlers_ ? since_ : attempt_.wait == forever ? never : since_ + attempt_.wait};
   TimePoint overdue_at_{never};
   TimePoint outage_since_{never};
   bool had_grace_{false};

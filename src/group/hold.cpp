@@ -10,9 +10,6 @@ namespace {
 
 using Number = Result<std::uint64_t>;
 
-// Timers cannot be cancelled, so a long one would keep the memory of every short hold.
-constexpr Duration longest_timer = 1s;
-
 /// One request to each member. It gives the greatest number of the first quorum that succeeds. It fails with
 /// `Errc::lost` only if fewer than a quorum can still hold.
 class Poll {
@@ -125,16 +122,13 @@ void Hold::on_member_lost() {
 
 // The members cannot keep the limit, as some were taken long before the last.
 void Hold::watch_limit() {
-  const TimePoint due = std::min(limit_, Clock::now() + longest_timer);
-  roster_->home->after(due - Clock::now(), [weak = weak_from_this(), due] {
+  limit_timer_ = std::stop_source{};
+  auto on_time = [weak = weak_from_this()] {
     const auto self = weak.lock();
-    if (!self || Clock::now() < due) return;
-    std::unique_lock lock{self->mutex_};
-    if (self->state_ != State::held) return;
-    lock.unlock();
-    if (due < self->limit_) return self->watch_limit();
+    if (!self || self->limit_timer_.stop_requested()) return;
     for (const MemberPtr& member : self->members()) member->abandon();
-  });
+  };
+  roster_->home->after(limit_ - Clock::now(), std::move(on_time), limit_timer_.get_token());
 }
 
 std::vector<MemberPtr> Hold::members() const {
@@ -214,6 +208,7 @@ void Hold::release(Duration /*remember_for*/, Function<void(Release)> done) noex
   const bool valid = remaining_locked() > Duration{};
   const bool reported = std::exchange(state_, State::released) == State::lost;
   lock.unlock();
+  limit_timer_.request_stop();
 
   const auto ask = [](lease::Member& member, auto reply) {
     member.release({}, [reply](Release outcome) { reply(to_number(outcome)); });
@@ -244,7 +239,12 @@ detail::KeepAlive Hold::keep_alive() {
 }
 
 void Hold::report(EventKind kind, Errc error) const noexcept {
-  roster_->report({.kind = kind, .owner = id_, .hold = Clock::now() - since_, .error = error});
+  observe::Note note{.kind = kind, .owner = id_, .hold = Clock::now() - since_, .error = error};
+  if (kind == EventKind::lost) {
+    note.message =
+        Clock::now() >= limit_ ? "it has been held for max_hold" : "too few of its members are left";
+  }
+  roster_->report(note);
 }
 
 }  // namespace redislock::group

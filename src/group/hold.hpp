@@ -52,6 +52,7 @@ class Hold final : public detail::Hold, public std::enable_shared_from_this<Hold
   const TimePoint since_{Clock::now()};
   const TimePoint limit_;
   std::stop_source lost_;
+  std::stop_source limit_timer_{std::nostopstate};
 
   mutable std::mutex mutex_;
   std::vector<MemberPtr> members_;

@@ -31,8 +31,8 @@ class Lock final : public detail::Lock {
 
 Roster empty_roster(Kind kind, std::size_t quorum, const detail::SessionPtr& home,
                     const LockOptions& options) {
-  if (options.max_hold && *options.max_hold <= Duration{}) {
-    throw Error{Errc::invalid_argument, "max_hold must be positive"};
+  if (options.max_hold && *options.max_hold < 1ms) {
+    throw Error{Errc::invalid_argument, "max_hold must be at least 1 ms"};
   }
   return {.kind = kind, .quorum = quorum, .options = options, .home = home->core()};
 }

@@ -125,20 +125,20 @@ class Cluster final : public Watcher {
     for (const ClusterShard& other : view_.shards) {
       if (needed == 0 || shard == nullptr) break;
       if (&other == shard) continue;
-      const Result<bool> sound = testimony(data_server(other.shard.primary), *shard, stop);
+      const Result<bool> sound = testimony(witness(other.shard.primary), *shard, stop);
       if (sound && !*sound) return false;
       if (sound) --needed;
     }
     return needed == 0 && shard != nullptr;
   }
 
-  Result<bool> testimony(Contact witness, const ClusterShard& shard, const std::stop_token& stop) const {
-    const auto nodes = witness.ask({{"CLUSTER", "NODES"}}, stop);
+  Result<bool> testimony(Contact other, const ClusterShard& shard, const std::stop_token& stop) const {
+    const auto nodes = other.ask({{"CLUSTER", "NODES"}}, stop);
     if (!nodes) return nodes.failure();
     if (nodes->front().is(Reply::Type::string) && !shard.id.empty()) {
       return is_sound_primary(nodes->front().text, shard.id);
     }
-    const Result<View> view = ask(witness, stop);
+    const Result<View> view = ask(other, stop);
     if (!view) return view.failure();
     return view->find(shard.shard.primary) != nullptr;
   }

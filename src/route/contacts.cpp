@@ -23,14 +23,14 @@ Question where_are(const std::vector<std::string>& keys) {
   return question;
 }
 
-Contact::Contact(const net::Dialer& dialer, net::Address address, net::Peer peer)
-    : dialer_{dialer}, address_{std::move(address)}, peer_{peer} {}
+Contact::Contact(const net::Dialer& dialer, net::Address address, net::Peer peer, Duration limit)
+    : dialer_{dialer}, address_{std::move(address)}, peer_{peer}, limit_{limit} {}
 
 Result<std::vector<net::Reply>> Contact::ask(const std::vector<Question>& questions,
                                              const std::stop_token& stop) {
   // Another server may answer in its place, so a generous command timeout is no reason to wait longer.
   const ClientOptions& options = dialer_.settings().options;
-  const Duration limit = std::min(options.command_timeout, options.connect_timeout);
+  const Duration limit = std::min({limit_, options.command_timeout, options.connect_timeout});
   if (connection_) {
     const TimePoint deadline = Clock::now() + limit;
     auto replies = exchange(questions, deadline, stop);

@@ -21,7 +21,8 @@ using Question = std::vector<std::string>;
 /// A server that is asked about the deployment, on a connection that carries no locks.
 class Contact {
  public:
-  Contact(const net::Dialer& dialer, net::Address address, net::Peer peer);
+  /// `limit` bounds each dial and each round trip, as the client's timeouts also do.
+  Contact(const net::Dialer& dialer, net::Address address, net::Peer peer, Duration limit = forever);
 
   [[nodiscard]] const net::Address& address() const noexcept { return address_; }
 
@@ -42,6 +43,7 @@ class Contact {
   const net::Dialer& dialer_;
   net::Address address_;
   net::Peer peer_;
+  Duration limit_;
   net::ConnectionPtr connection_;
 };
 

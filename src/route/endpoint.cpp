@@ -34,7 +34,7 @@ class SingleServer final : public Watcher {
 
   /// A map by slot has no shards: it only says that this is the wrong topology.
   Result<Map> discover(const std::stop_token& stop) override {
-    Contact server = data_server(shard_.primary);
+    Contact server{dialer(), shard_.primary, net::Peer::data_server};
     const auto info = server.ask({{"INFO"}}, stop);
     if (!info) return info.failure();
     identify(info->front().text);
@@ -62,7 +62,7 @@ class SingleServer final : public Watcher {
   }
 
   bool vouches_for(const Address& primary, const std::stop_token& stop) override {
-    const auto info = data_server(primary).ask({{"INFO"}}, stop);
+    const auto info = witness(primary).ask({{"INFO"}}, stop);
     if (info) identify(info->front().text);
     return info && incarnation_ == shard_.incarnation;
   }

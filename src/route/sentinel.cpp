@@ -172,7 +172,7 @@ class Sentinel final : public Watcher {
   bool vouches_for(const Address& primary, const std::stop_token& stop) override {
     bool informed = false;
     for (const Address& address : dialer().settings().addresses) {
-      Contact sentinel{dialer(), address, net::Peer::sentinel};
+      Contact sentinel = witness(address, net::Peer::sentinel);
       const Result<View> view = ask(sentinel, service(), stop);
       if (!view) continue;
       if (view->primary != primary || view->is_failing_over()) return false;

@@ -52,7 +52,7 @@ void Watcher::review(const net::Address& primary, net::Census& census, const std
   if (now - *since < replica_grace) return;
 
   // An idle client's last count is old, and the replica may be back.
-  if (count(data_server(primary), census, stop) != net::Role::primary || !census.short_since()) return;
+  if (count(witness(primary), census, stop) != net::Role::primary || !census.short_since()) return;
   if (now - *since < rival_patience) {
     const std::vector<net::Address> missing = census.missing();
     const auto leads = [&](const net::Address& one) { return role_of(one, stop) == net::Role::primary; };
@@ -61,13 +61,13 @@ void Watcher::review(const net::Address& primary, net::Census& census, const std
   if (vouches_for(primary, stop) && !stop.stop_requested()) census.write_off(now - replica_grace);
 }
 
-Contact Watcher::data_server(const net::Address& address) const {
-  return Contact{dialer_, address, net::Peer::data_server};
+Contact Watcher::witness(const net::Address& address, net::Peer peer) const {
+  return Contact{dialer_, address, peer, dialer_.settings().options.connect_timeout / 2};
 }
 
 std::optional<net::Role> Watcher::role_of(const net::Address& address, const std::stop_token& stop) const {
   net::Census census{std::nullopt};
-  return count(data_server(address), census, stop);
+  return count(witness(address), census, stop);
 }
 
 std::unique_ptr<Topology> make_topology(const net::Dialer& dialer) {

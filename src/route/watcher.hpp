@@ -11,9 +11,9 @@
 
 namespace redislock::route {
 
-/// How long a replica may be missing before it can be written off. A failover that has promoted it shows
-/// within this time, and a call that waits it out stays within the default `outage_timeout`.
-inline constexpr std::chrono::seconds replica_grace{5};
+/// How long after the first WAIT that it fails, which itself takes a second, a replica can be written off. A
+/// failover that has promoted it shows by then, and a call that waits it out stays within `outage_timeout`.
+inline constexpr std::chrono::seconds replica_grace{4};
 
 /// What all topologies share: when to look again, and the rule for writing off replicas.
 class Watcher : public Topology {
@@ -25,7 +25,9 @@ class Watcher : public Topology {
   explicit Watcher(const net::Dialer& dialer) : dialer_{dialer} {}
 
   [[nodiscard]] const net::Dialer& dialer() const noexcept { return dialer_; }
-  [[nodiscard]] Contact data_server(const net::Address& address) const;
+
+  /// A server whose silence is an answer too. It gets half the usual time, since grants wait meanwhile.
+  [[nodiscard]] Contact witness(const net::Address& address, net::Peer peer = net::Peer::data_server) const;
 
   /// Empty if the server does not say.
   [[nodiscard]] std::optional<net::Role> role_of(const net::Address& address,

@@ -379,6 +379,14 @@ TEST_F(Quorum, ReentersANarrowHoldWithTheSameToken) {
 TEST_F(Quorum, AThreadCannotWaitForItself) {
   const LockGuard guard{ours};
   EXPECT_FAILS(LockGuard{ours}, Errc::deadlock, "name");
+
+  // Nor can a handler wait for anyone.
+  std::promise<void> handled;
+  theirs.async_acquire(0ms, [&](std::error_code, LockGuard) {
+    EXPECT_FAILS(LockGuard{theirs}, Errc::deadlock, "handler");
+    handled.set_value();
+  });
+  handled.get_future().wait();
 }
 
 }  // namespace
