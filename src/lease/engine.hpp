@@ -3,6 +3,7 @@
 #include <array>
 #include <condition_variable>
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -97,6 +98,10 @@ class Engine final : public route::Listener {
   /// The waiters that a grant can reach, by the UUID of their token.
   [[nodiscard]] std::unordered_map<std::string_view, Waiter*>& queued() noexcept { return queued_; }
 
+  /// The reentrant waiters, who go in as soon as another call of their owner has.
+  using Kin = std::multimap<std::pair<const Room*, Owner>, Waiter*>;
+  [[nodiscard]] Kin& kin() noexcept { return kin_; }
+
  private:
   friend class Step;
   friend class Task;
@@ -115,6 +120,7 @@ class Engine final : public route::Listener {
   std::unordered_map<std::string_view, Room> rooms_;
   std::vector<Room*> touched_;
   std::unordered_map<std::string_view, Waiter*> queued_;
+  Kin kin_;
   std::array<std::size_t, 64> busy_hashes_{};
   List<Task> tasks_;
   std::size_t pending_calls_{0};

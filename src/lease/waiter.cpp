@@ -1,5 +1,6 @@
 #include "lease/waiter.hpp"
 
+#include <algorithm>
 #include <redislock/display.hpp>
 
 #include "lease/engine.hpp"
@@ -30,6 +31,7 @@ void Waiter::start(const detail::Attempt& attempt) {
   if (!begin()) return;
   if (refusal) return fail(*refusal);
   if (!adopt_companion(attempt.beside) || !meet_own_holds(attempt.stuck)) return;
+  if (reentrant()) engine_.kin().emplace(std::pair{room_, owner_}, this);
 
   if (terms_->exclusive() && !terms_->options.fair && !companion_ && deadline_ > since_) {
     if (room_->crowded()) {
@@ -56,8 +58,7 @@ bool Waiter::adopt_companion(const detail::HoldPtr& beside) {
 
 bool Waiter::meet_own_holds(Owner stuck) {
   const detail::Claim& claim = terms_->claim;
-  const bool reenters = terms_->options.reentrant && owner_;
-  Hold* same = nullptr;
+  if (reenter()) return false;
   Hold* beside = companion_.get();
   bool in_the_way = false;
   std::int64_t permits = claim.permits;
@@ -65,12 +66,9 @@ bool Waiter::meet_own_holds(Owner stuck) {
   const auto meet = [&](Hold& hold) {
     if (&hold == companion_.get() || !hold.valid()) return;
     const detail::Claim& held = hold.terms().claim;
-    const bool owned = reenters && hold.terms().options.reentrant && hold.owner() == owner_;
     const bool sides = held.role != claim.role && held.limit == 0 && claim.limit == 0 &&
                        hold.terms().form == Form::shares && terms_->form == Form::shares;
-    if (owned && held.role == claim.role && held.permits == claim.permits) {
-      same = &hold;
-    } else if (owned && sides) {
+    if (owns(hold) && sides) {
       beside = &hold;
     } else if (stuck && hold.pinned_to() == stuck) {
       // It shares with this claim, but must not queue behind those who wait for that hold to end.
@@ -80,22 +78,33 @@ bool Waiter::meet_own_holds(Owner stuck) {
       if (beside == nullptr) beside = &hold;
     }
   };
-  if (reenters || stuck) room_->for_each_hold(meet);
+  if (reentrant() || stuck) room_->for_each_hold(meet);
 
-  if (same != nullptr) {
-    reenter(*same);
-  } else if (in_the_way) {
+  if (in_the_way) {
     fail({Errc::deadlock, "this thread holds it already, and would wait for ever"});
   } else if (beside != nullptr) {
     companion_ = beside->lend();
   }
-  return same == nullptr && !in_the_way;
+  return !in_the_way;
 }
 
-void Waiter::reenter(Hold& hold) {
+bool Waiter::owns(const Hold& hold) const noexcept {
+  return reentrant() && hold.terms().options.reentrant && hold.owner() == owner_ && hold.valid();
+}
+
+bool Waiter::reenter() {
+  if (!reentrant()) return false;
+  Hold* same = nullptr;
+  room_->for_each_hold([&](Hold& hold) {
+    const detail::Claim& held = hold.terms().claim;
+    if (owns(hold) && held.role == terms_->claim.role && held.permits == terms_->claim.permits) same = &hold;
+  });
+  if (same == nullptr) return false;
+
+  quit_room();
   state_ = State::reentering;
-  const Duration patience = std::min<std::chrono::nanoseconds>(deadline_ - since_, forever);
-  hold.reenter(*terms_, patience, [self = share(*this), hold = hold.lend()](const Result<Done>& outcome) {
+  const Duration patience = std::min<std::chrono::nanoseconds>(deadline_ - engine_.now(), forever);
+  same->reenter(*terms_, patience, [self = share(*this), hold = same->lend()](const Result<Done>& outcome) {
     {
       const Step step{self->engine_};
       if (!self->concluded() && outcome) return self->admit(hold);
@@ -104,6 +113,16 @@ void Waiter::reenter(Hold& hold) {
     hold->release({}, {});
   });
   room_ = nullptr;
+  return true;
+}
+
+void Waiter::call_kin() {
+  const auto [first, last] = engine_.kin().equal_range({room_, owner_});
+  for (auto entry = first; entry != last;) {
+    Waiter& other = *entry++->second;
+    // One that is asking looks for the hold when it has its answer.
+    if (other.state_ != State::asking) other.reenter();
+  }
 }
 
 void Waiter::ask() {
@@ -182,8 +201,9 @@ void Waiter::take_grant(const net::Response& response) {
 
 void Waiter::park(const protocol::Status& status, const net::Response& response) {
   engine_.note_busy(terms_->key);
+  if (question_ == Question::last_acquire) left_trace_ = false;
+  if (reenter()) return;
   if (question_ == Question::last_acquire) {
-    left_trace_ = false;
     if (Vigil* vigil = room_->vigil_if_any()) vigil->end_outage();
     if (blocks_handlers_)
       return fail({Errc::deadlock, "it is busy, and a handler may not wait without limit"});
@@ -228,6 +248,7 @@ void Waiter::admit(std::shared_ptr<Hold> hold) {
   hold_ = std::move(hold);
   left_trace_ = false;
   leave();
+  if (reentrant() && room_ != nullptr) call_kin();
 }
 
 void Waiter::suffer(const Failure& failure) {
@@ -257,14 +278,23 @@ void Waiter::fail(const Failure& failure) {
 }
 
 void Waiter::leave() {
+  if (room_ != nullptr) quit_room();
+  conclude();
+}
+
+void Waiter::quit_room() {
   if (state_ == State::asking) {
     unlist();
     room_->begin_release();  // `answered` goes on with it, so that it cannot overtake the request.
-  } else if (room_ != nullptr) {
+  } else {
     disown_token();
   }
-  if (room_ != nullptr) room_->move(*this, Room::Place::none);
-  conclude();
+  room_->move(*this, Room::Place::none);
+  engine_.timers().cancel(*this);
+  if (!reentrant()) return;
+  const auto [first, last] = engine_.kin().equal_range({room_, owner_});
+  const auto entry = std::ranges::find(first, last, this, &Engine::Kin::value_type::second);
+  if (entry != last) engine_.kin().erase(entry);
 }
 
 void Waiter::disown_token() {

@@ -54,7 +54,13 @@ class Waiter final : public Task, public Link<Waiter> {
   /// These return whether the call goes on to contend.
   [[nodiscard]] bool adopt_companion(const detail::HoldPtr& beside);
   [[nodiscard]] bool meet_own_holds(Owner stuck);
-  void reenter(Hold& hold);
+
+  [[nodiscard]] bool reentrant() const noexcept { return terms_->options.reentrant && owner_; }
+  [[nodiscard]] bool owns(const Hold& hold) const noexcept;
+  /// Stops contending and adds a level to the owner's hold, if there is one. Returns whether there is.
+  bool reenter();
+  /// Lets the owner's other calls into the hold that this one has won.
+  void call_kin();
 
   void send();
   void answered(const net::Response& response);
@@ -64,6 +70,7 @@ class Waiter final : public Task, public Link<Waiter> {
   void suffer(const Failure& failure);
   void fail(const Failure& failure);
   void leave();
+  void quit_room();
 
   /// Gives back what Redis may have under the token. The next request gets a new one.
   void disown_token();

@@ -70,6 +70,17 @@ Result<MemorySettings> memory_settings(std::string_view info, Connection& connec
   return memory;
 }
 
+/// SET alone would grant a lock that could be neither renewed nor released.
+Result<Done> check_scripting(Connection& connection, const Settings& settings, const std::stop_token& stop) {
+  const auto reply =
+      connection.call({"EVAL", "return 1", "0"}, Clock::now() + settings.options.command_timeout, stop);
+  if (!reply) return reply.failure();
+  if (!reply->is(Reply::Type::error)) return Done{};
+  Failure failure = to_failure(*reply, "EVAL");
+  if (failure.code == Errc::denied) return failure;
+  return Done{};
+}
+
 }  // namespace
 
 Result<ServerFacts> vet(Connection& connection, const Settings& settings, const std::stop_token& stop) {
@@ -77,6 +88,8 @@ Result<ServerFacts> vet(Connection& connection, const Settings& settings, const 
   if (!reply) return reply.failure();
   const std::string_view info = reply->text;
   if (const auto role = check_role(info); !role) return role.failure();
+  if (const auto scripting = check_scripting(connection, settings, stop); !scripting)
+    return scripting.failure();
 
   ServerFacts facts{.run_id = std::string{info_field(info, "run_id")}, .started = start_time(info)};
   if (settings.options.eviction == Eviction::allow) return facts;

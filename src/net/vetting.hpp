@@ -16,7 +16,7 @@ struct ServerFacts {
   std::string warning{};               ///< A check that could not be made, for the observer.
 };
 
-/// Decides whether a fresh connection may carry locks, in one round trip where INFO is allowed. A replica
+/// Decides whether a fresh connection may carry locks, in two round trips where INFO is allowed. A replica
 /// or a server that is still loading is `Errc::unavailable`. One that may evict keys is
 /// `Errc::unsafe_server`, unless the settings allow that.
 [[nodiscard]] Result<ServerFacts> vet(Connection& connection, const Settings& settings,

@@ -32,6 +32,7 @@ struct Ledger {
 extern Ledger ledger;
 extern std::string order;
 
+std::string fetch_token();
 void work();
 /// One piece of a long job. False once there is no more.
 bool step();

@@ -49,7 +49,7 @@ class OnCluster : public ::testing::Test {
 TEST_F(OnCluster, AllKeysOfALockShareASlotWhateverItsName) {
   const std::vector<std::string> names{"a{b",    "a}b",   "{}",  "a{}b{c}",
                                        "{a}{b}", "{{a}}", "a:b", {"\0\xff{", 3}};
-  for (const std::string prefix : {"", "app:", "{app}:", "open{"}) {
+  for (const std::string prefix : {"", "app:", "{app}:"}) {
     const Client holder{cluster.url(), {.prefix = prefix}};
     const Client other{cluster.url(), {.prefix = prefix}};
     for (const std::string& name : names) {
@@ -72,6 +72,7 @@ TEST_F(OnCluster, AllKeysOfALockShareASlotWhateverItsName) {
   const LockGuard bare{RedisLock{client, "x"}};
   EXPECT_TRUE(RedisLock(rival, "{x}").try_acquire());
   EXPECT_FAILS(RedisLock(client, ""), Errc::invalid_argument);
+  EXPECT_FAILS(Client(cluster.url(), {.prefix = "open{"}), Errc::invalid_argument, "prefix");
 }
 
 TEST_F(OnCluster, APlainUrlWorksWhateverMayBeAsked) {

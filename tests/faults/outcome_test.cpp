@@ -227,7 +227,7 @@ TEST_F(UnknownOutcome, AGrantFromTheQueueThatExpiredOnItsWayIsNotReturned) {
   LockGuard holder{RedisLock{rival, "name"}};
   Contender slow{RedisLock{patient, "name"}};
   ASSERT_TRUE(has_waiters(rival, "name", 1));
-  ASSERT_TRUE(eventually([&] { return server.info("pubsub_channels") == "1"; }));
+  ASSERT_TRUE(eventually([&] { return server.info("pubsub_channels") == "2"; }));
   proxy.hold();
   holder.release();
   LockGuard successor{RedisLock{rival, "name"}, default_timeout};

@@ -285,13 +285,15 @@ TEST_F(Nonsense, InPlaceOfEveryReplyIsAnError) {
 }
 
 TEST_F(Nonsense, OfTheWrongShapeIsNeverTakenForAGrant) {
-  server.command({"SET", "name", "another"});
+  int names = 0;
   for (const char* bytes : {":7\r\n", "+MAYBE\r\n", "$2\r\nno\r\n", "*0\r\n", "*1\r\n*0\r\n", "*1\r\n$-1\r\n",
                             "*2\r\n:1\r\n:1\r\n", "*1\r\n:9\r\n"}) {
     for (const CommandMatcher& request : {is_command("SET"), is_script(scripts::acquire)}) {
+      const std::string name = std::to_string(++names);
+      server.command({"SET", name, "another"});
       const Trap trap = proxy.replace_reply(request, bytes);
       std::error_code error;
-      EXPECT_FALSE(RedisLock(client, "name").try_acquire(20ms, error)) << bytes;
+      EXPECT_FALSE(RedisLock(client, name).try_acquire(20ms, error)) << bytes;
       EXPECT_THAT(error, AnyOf(std::error_code{}, make_error_code(Errc::protocol_error))) << bytes;
       EXPECT_TRUE(trap.sprung());
     }

@@ -16,8 +16,9 @@ using ::testing::StartsWith;
 /// The rival holds "name", on a lease that is far longer than any test waits.
 class Waking : public ProxiedServer {
  protected:
+  /// Besides the rival.
   [[nodiscard]] bool subscribers_reach(int count) const {
-    return eventually([&] { return server.info("pubsub_channels") == std::to_string(count); });
+    return eventually([&] { return server.info("pubsub_channels") == std::to_string(count + 1); });
   }
 
   const RedisLock lock{client, "name"};
@@ -77,7 +78,7 @@ TEST_F(Waking, AKilledSubscriptionComesBackAndMissesNoRelease) {
   const Contender stays{RedisLock{client, "other"}};
 
   proxy.refuse();
-  ASSERT_EQ(server.command({"CLIENT", "KILL", "TYPE", "pubsub"}).integer, 1);
+  ASSERT_EQ(server.command({"CLIENT", "KILL", "TYPE", "pubsub"}).integer, 2);
   holder.release();
   proxy.accept();
   EXPECT_TRUE(waiter.get().held());
@@ -179,7 +180,7 @@ TEST_F(Waking, TenThousandNamesNeedOneChannelAndLeaveNothing) {
   }
   const std::int64_t heap_while_waiting = heap_in_use() - heap_before;
   EXPECT_TRUE(eventually([&] { return timed_out == names / 2; }, 40s)) << timed_out;
-  EXPECT_EQ(server.info("pubsub_channels"), "1");
+  EXPECT_TRUE(subscribers_reach(1));
   EXPECT_LT(std::stoi(server.info("connected_clients")), 20);
 
   server.pipeline(free_half);

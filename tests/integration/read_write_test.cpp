@@ -305,11 +305,12 @@ TEST_F(ReadWrite, AThreadCannotWaitForItsOwnOtherSide) {
   EXPECT_FAILS(LockGuard{ours.read()}, Errc::deadlock, "name");
 }
 
-TEST_F(ReadWrite, ASecondReadBehindAWaitingWriterIsADeadlock) {
+TEST_F(ReadWrite, ASecondReadDoesNotQueueBehindAWriterThatWaitsForTheFirst) {
   const LockGuard reading{ours.read()};
   const Contender writer{theirs.write()};
   ASSERT_TRUE(has_waiters(rival, "name", 1));
-  EXPECT_FAILS(LockGuard{ours.read()}, Errc::deadlock, "name");
+  EXPECT_TRUE(LockGuard{ours.read()}.held());
+  EXPECT_TRUE(writer.waiting());
 }
 
 TEST_F(ReadWrite, AReentrantOwnerMovesBetweenTheSides) {

@@ -143,6 +143,8 @@ void Link::on_request(Reply request, std::string_view bytes) {
   const bool subscribes = command.front().ends_with("SUBSCRIBE");
   const std::size_t replies = subscribes ? std::max<std::size_t>(command.size() - 1, 1) : 1;
   subscribed_ = subscribed_ || subscribes;
+  // A primary answers with a snapshot, which does not end as a frame does.
+  if (command.front() == "PSYNC") from_server_.opaque = true;
   if (policy_.records) policy_.commands.push_back(std::move(command));
 
   if (trap && (trap->fault == Fault::drop_request || trap->fault == Fault::hold_request)) {

@@ -225,18 +225,17 @@ TEST(ParseDuration, ReadsWhatPeopleType) {
 }
 
 TEST(ParseDuration, RefusesWhatIsAmbiguousOrWrong) {
-  for (const auto& [text, cause] :
-       std::vector<std::pair<std::string, std::string>>{{"30", "\"30\" has no unit"},
-                                                        {"1m30", "no unit"},
-                                                        {"-1s", "negative"},
-                                                        {"", "not a duration"},
-                                                        {"s", "not a duration"},
-                                                        {"1,5s", "not a duration"},
-                                                        {"1.2.3s", "not a duration"},
-                                                        {"1 5s", "not a duration"},
-                                                        {"1e3s", "unknown unit"},
-                                                        {"3y", "unknown unit"},
-                                                        {"\x1b[2J", "\\x1b"}}) {
+  for (const auto& one : std::vector<std::pair<std::string, std::string>>{{"30", "\"30\" has no unit"},
+                                                                          {"1m30", "no unit"},
+                                                                          {"-1s", "negative"},
+                                                                          {"", "not a duration"},
+                                                                          {"s", "not a duration"},
+                                                                          {"1,5s", "not a duration"},
+                                                                          {"1.2.3s", "not a duration"},
+                                                                          {"1 5s", "not a duration"},
+                                                                          {"1e3s", "unknown unit"},
+                                                                          {"3y", "unknown unit"},
+                                                                          {"\x1b[2J", "\\x1b"}}) {
     EXPECT_FAILS(parse_duration(one.first), Errc::invalid_argument, one.second) << one.first;
   }
 }
