@@ -71,7 +71,9 @@ Result<View> ask(Contact& sentinel, const std::string& service, const std::stop_
   const std::optional<Address> primary = parse_primary_address(named);
   if (!primary) return sentinel.blame({Errc::protocol_error, "gave no usable address for the primary"});
 
-  View view{.primary = *primary, .replicas = parse_instances((*replies)[2])};
+  View view;
+  view.primary = *primary;
+  view.replicas = parse_instances((*replies)[2]);
   view.state = parse_instance((*replies)[1]).value_or(view.state);
   view.has_quorum = hears_majority(parse_instances((*replies)[3])) && !replies->back().complains("NOQUORUM");
   for (std::size_t i = 1; i < questions.size(); ++i) {

@@ -210,7 +210,7 @@ net::ServerFacts vetted(const std::string& url) {
   return net::vet(*dial(dialer), dialer.settings(), {}).or_throw();
 }
 
-TEST(Vetting, TakesOneRoundTripAndNeverOverstatesTheServersAge) {
+TEST(Vetting, AsksTwoThingsAndNeverOverstatesTheServersAge) {
   const TimePoint before = Clock::now();
   const Server server;
   Proxy proxy{server};
@@ -219,7 +219,7 @@ TEST(Vetting, TakesOneRoundTripAndNeverOverstatesTheServersAge) {
   EXPECT_EQ(facts.run_id, server.info("run_id"));
   EXPECT_GE(facts.started.value(), before);
   EXPECT_EQ(facts.warning, "");
-  EXPECT_EQ(proxy.commands(), std::vector<Command>{{"INFO"}});
+  EXPECT_EQ(proxy.commands(), (std::vector<Command>{{"INFO"}, {"EVAL", "return 1", "0"}}));
 }
 
 TEST(Vetting, ReadsRoleLoadingAndUptime) {
