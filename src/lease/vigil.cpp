@@ -48,7 +48,9 @@ void Vigil::rouse() {
 }
 
 TimePoint Vigil::local_time(milliseconds server_time) const noexcept {
-  return asked_at_ + std::clamp(server_time - server_time_, 0ms, waiter_lease);
+  // The span can be far longer than the lease, whose own margin would then not cover the drift.
+  const std::chrono::nanoseconds span = std::clamp(server_time - server_time_, 0ms, waiter_lease);
+  return asked_at_ + span - span / 100;
 }
 
 void Vigil::expire() {
