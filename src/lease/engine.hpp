@@ -20,6 +20,7 @@
 #include "net/keyspace.hpp"
 #include "route/transport.hpp"
 #include "support/cork.hpp"
+#include "support/mutex.hpp"
 #include "support/timers.hpp"
 
 namespace redislock::lease {
@@ -110,7 +111,7 @@ class Engine final : public route::Listener {
   void enter(Phase phase);
 
   const Parts parts_;
-  std::mutex mutex_;
+  Mutex mutex_;
   TimePoint now_;
   Phase phase_{Phase::open};
   Timers timers_;
@@ -124,7 +125,7 @@ class Engine final : public route::Listener {
   std::array<std::size_t, 64> busy_hashes_{};
   List<Task> tasks_;
   std::size_t pending_calls_{0};
-  std::condition_variable drained_;
+  std::condition_variable_any drained_;
 };
 
 /// One event's turn at the engine. What it sends, and the completions that it defers, wait until the mutex is
@@ -139,7 +140,7 @@ class Step {
  private:
   Engine& engine_;
   Cork cork_;
-  std::scoped_lock<std::mutex> lock_;
+  std::scoped_lock<Mutex> lock_;
 };
 
 /// Calls `done` with `value` when the step is over.

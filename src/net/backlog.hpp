@@ -21,6 +21,12 @@ class Backlog {
     return std::ranges::all_of(queues_, [](const auto& queue) { return queue.empty(); });
   }
 
+  [[nodiscard]] std::size_t size() const noexcept {
+    std::size_t size = 0;
+    for (const auto& queue : queues_) size += queue.size();
+    return size;
+  }
+
   /// Moves the oldest requests of one kind to `batch`. Returns whether there were any.
   bool take(Kind kind, std::vector<Request>& batch) {
     std::deque<Request>& queue = queues_[kind];

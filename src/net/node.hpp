@@ -15,6 +15,7 @@
 #include "net/reactor.hpp"
 #include "net/subscriber.hpp"
 #include "support/cork.hpp"
+#include "support/mutex.hpp"
 
 namespace redislock::net {
 
@@ -110,8 +111,8 @@ class Node final : public Outlet {
   // The keeper. These need the mutex too.
   void start_keeper();
   void keep(const std::stop_token& stop);
-  void open_lane(Lane& lane, std::unique_lock<std::mutex>& lock, const std::stop_token& stop);
-  void open_subscriber(std::unique_lock<std::mutex>& lock, const std::stop_token& stop);
+  void open_lane(Lane& lane, std::unique_lock<Mutex>& lock, const std::stop_token& stop);
+  void open_subscriber(std::unique_lock<Mutex>& lock, const std::stop_token& stop);
   void drop_connections(const Failure& cause);
   void give_up(const Failure& cause, TimePoint trying_since);
 
@@ -122,7 +123,7 @@ class Node final : public Outlet {
   const Batch::Recipient recipient_;
   const std::shared_ptr<Subscriber> subscriber_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   Backlog backlog_;
   std::array<Lane, ordinary_lanes + 1> lanes_;  ///< The last is for renewals only.
   /// Rises whenever all connections are dropped, so that the failures which follow do not drop the new ones.

@@ -102,7 +102,7 @@ void Node::keep(const std::stop_token& stop) {
   }
 }
 
-void Node::open_lane(Lane& lane, std::unique_lock<std::mutex>& lock, const std::stop_token& stop) {
+void Node::open_lane(Lane& lane, std::unique_lock<Mutex>& lock, const std::stop_token& stop) {
   const unsigned generation = generation_;
   const TimePoint started = last_dial_ = Clock::now();
   lock.unlock();
@@ -137,7 +137,7 @@ void Node::open_lane(Lane& lane, std::unique_lock<std::mutex>& lock, const std::
   if (!std::exchange(up_, true)) Cork::defer([this] { shared_.owner.came_up(*this); });
 }
 
-void Node::open_subscriber(std::unique_lock<std::mutex>& lock, const std::stop_token& stop) {
+void Node::open_subscriber(std::unique_lock<Mutex>& lock, const std::stop_token& stop) {
   const unsigned generation = generation_;
   const TimePoint started = Clock::now();
   lock.unlock();

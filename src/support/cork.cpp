@@ -1,13 +1,12 @@
 #include "support/cork.hpp"
 
-#include <linux/futex.h>
 #include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <redislock/detail/faces.hpp>
 #include <vector>
+
+#include "support/parking.hpp"
 
 namespace redislock {
 namespace {
@@ -18,6 +17,8 @@ struct Bottle {
   std::vector<std::shared_ptr<Outlet>> outlets;
   std::vector<Function<void()>> callbacks;
   std::vector<Function<void()>> running;
+  WakeList sleepers;
+  const ParkingSpot spot = ParkingSpot::next();
 
   std::shared_ptr<Outlet> take_outlet() {
     std::shared_ptr<Outlet> outlet = std::move(outlets.back());
@@ -25,19 +26,28 @@ struct Bottle {
     return outlet;
   }
 
-  /// Writes go first, so that Redis works while the callbacks run. The last cork stays in meanwhile.
-  template <class Idle>
-  void uncork(Idle idle) {
-    while (corks == 1 && !(outlets.empty() && callbacks.empty())) {
-      // A thread that waited on one of several servers would be stuck if that one were frozen.
-      if (outlets.size() == 1 && callbacks.empty() && idle()) {
-        take_outlet()->serve();
-        continue;
-      }
-      while (!outlets.empty()) take_outlet()->flush();
+  void run_callbacks() {
+    while (!callbacks.empty()) {
       running.swap(callbacks);
       for (Function<void()>& callback : running) std::exchange(callback, {})();
       running.clear();
+    }
+  }
+
+  /// Writes go before wakes, so that Redis works while the sleepers do. The last cork stays in meanwhile.
+  template <class Idle>
+  void uncork(Idle idle) {
+    while (corks == 1) {
+      run_callbacks();
+      // A thread that waited on one of several servers would be stuck if that one were frozen.
+      const bool serves = outlets.size() == 1 && idle();
+      while (!serves && !outlets.empty()) take_outlet()->flush();
+      sleepers.wake_all();
+      if (serves) {
+        take_outlet()->serve();
+      } else if (callbacks.empty()) {
+        break;
+      }
     }
     --corks;
   }
@@ -58,12 +68,8 @@ Bottle& bottle() {
   return *current;
 }
 
-enum BlockerState : std::uint32_t { awake, asleep, woken };
-
-// `std::atomic::wait` yields in a loop first, which is ruinous on a busy machine.
-void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value) {
-  syscall(SYS_futex, &word, operation, value, nullptr, nullptr, 0);
-}
+/// A sleeper adds the number of its spot to `asleep`.
+enum BlockerState : std::uint32_t { awake, woken, asleep };
 
 }  // namespace
 
@@ -96,13 +102,16 @@ void Blocker::wait() noexcept {
   corked_ = false;
   current->uncork([this] { return state_.load() != woken; });
   std::uint32_t expected = awake;
-  state_.compare_exchange_strong(expected, asleep);
-  while (state_.load() != woken) futex(state_, FUTEX_WAIT_PRIVATE, asleep);
+  const std::uint32_t parked = asleep + current->spot.number();
+  if (state_.compare_exchange_strong(expected, parked)) current->spot.sleep_while(state_, parked);
 }
 
 void Blocker::wake() noexcept {
-  // The blocker may be gone right after the exchange. The system call uses only its address.
-  if (state_.exchange(woken) == asleep) futex(state_, FUTEX_WAKE_PRIVATE, 1);
+  // The blocker may be gone right after the exchange.
+  const std::uint32_t before = state_.exchange(woken);
+  if (before < asleep) return;
+  const Cork cork;
+  current->sleepers.add(ParkingSpot{before - asleep});
 }
 
 }  // namespace detail
