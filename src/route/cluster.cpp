@@ -15,6 +15,10 @@ using net::Reply;
 /// A cluster announces no changes to clients, and an idle connection meets no redirect.
 constexpr std::chrono::seconds refresh_period{3};
 
+/// The slot map shows a primary that is cut off until it has been replaced. This is four times the default
+/// `cluster-node-timeout`.
+constexpr std::chrono::seconds failover_time{60};
+
 /// One node's account of the cluster.
 struct View {
   enum class Source { listing, redirects };
@@ -118,29 +122,34 @@ class Cluster final : public Watcher {
   }
 
   // A replica needs the votes of a majority of the primaries, so it cannot have won while a majority,
-  // counting the primary itself, knows nothing of it.
-  bool vouches_for(const Address& primary, const std::stop_token& stop) override {
+  // counting the primary itself, knows nothing of it. Nor is it about to win if they have heard from the
+  // primary since the replica went missing. Each pings it within half of `cluster-node-timeout`.
+  bool vouches_for(const Address& primary, Clock::duration missing_for,
+                   const std::stop_token& stop) override {
     const ClusterShard* shard = view_.find(primary);
     std::size_t needed = view_.shards.size() / 2;
     for (const ClusterShard& other : view_.shards) {
       if (needed == 0 || shard == nullptr) break;
       if (&other == shard) continue;
-      const Result<bool> sound = testimony(witness(other.shard.primary), *shard, stop);
-      if (sound && !*sound) return false;
-      if (sound) --needed;
+      const Testimony said = testimony(witness(other.shard.primary), *shard, missing_for, stop);
+      if (said == Testimony::unsound) return false;
+      if (said == Testimony::sound) --needed;
     }
     return needed == 0 && shard != nullptr;
   }
 
-  Result<bool> testimony(Contact other, const ClusterShard& shard, const std::stop_token& stop) const {
-    const auto nodes = other.ask({{"CLUSTER", "NODES"}}, stop);
-    if (!nodes) return nodes.failure();
-    if (nodes->front().is(Reply::Type::string) && !shard.id.empty()) {
-      return is_sound_primary(nodes->front().text, shard.id);
+  Testimony testimony(Contact other, const ClusterShard& shard, Clock::duration missing_for,
+                      const std::stop_token& stop) const {
+    const auto replies = other.ask({{"CLUSTER", "NODES"}, {"TIME"}}, stop);
+    if (!replies) return Testimony::unsure;
+    if (replies->front().is(Reply::Type::string) && !shard.id.empty()) {
+      return parse_testimony(replies->front().text, replies->back(), shard.id,
+                             std::chrono::floor<std::chrono::milliseconds>(missing_for));
     }
+    if (missing_for < failover_time) return Testimony::unsure;
     const Result<View> view = ask(other, stop);
-    if (!view) return view.failure();
-    return view->find(shard.shard.primary) != nullptr;
+    if (!view) return Testimony::unsure;
+    return !view->down && view->find(shard.shard.primary) != nullptr ? Testimony::sound : Testimony::unsound;
   }
 
   Contacts nodes_;

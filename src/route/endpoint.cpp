@@ -61,7 +61,8 @@ class SingleServer final : public Watcher {
     return std::vector<Address>{};
   }
 
-  bool vouches_for(const Address& primary, const std::stop_token& stop) override {
+  bool vouches_for(const Address& primary, Clock::duration /*missing_for*/,
+                   const std::stop_token& stop) override {
     const auto info = witness(primary).ask({{"INFO"}}, stop);
     if (info) identify(info->front().text);
     return info && incarnation_ == shard_.incarnation;

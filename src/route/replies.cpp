@@ -27,6 +27,14 @@ std::chrono::milliseconds time_of(const Reply& pairs, std::string_view name) noe
   return std::chrono::milliseconds{time < 0 ? ages : std::min(time, ages)};
 }
 
+/// Takes the reply to TIME.
+std::optional<std::int64_t> milliseconds_of(const Reply& time) noexcept {
+  constexpr std::int64_t far_future = std::int64_t{1} << 40;
+  const std::optional<std::int64_t> seconds = to_integer(time[0].text);
+  if (!seconds || *seconds < 0 || *seconds > far_future) return std::nullopt;
+  return *seconds * 1000 + to_integer(time[1].text).value_or(0) / 1000;
+}
+
 std::optional<Address> make_address(std::string_view host, std::optional<std::int64_t> number) {
   const std::optional<std::uint16_t> port = net::to_port(number);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
@@ -133,18 +141,24 @@ std::vector<ClusterShard> parse_slots(const Reply& reply, const Address& asked) 
   return shards;
 }
 
-bool is_sound_primary(std::string_view nodes, std::string_view id) noexcept {
+Testimony parse_testimony(std::string_view nodes, const Reply& time, std::string_view id,
+                          std::chrono::milliseconds within) noexcept {
   while (!nodes.empty()) {
     // id, address, flags, primary, ping sent, pong received, epoch, link, slots...
     std::string_view line = take_word(nodes, '\n');
     if (take_word(line) != id) continue;
     take_word(line);
     const std::string_view flags = take_word(line);
-    for (int skipped = 0; skipped < 4; ++skipped) take_word(line);
-    return has_flag(flags, "master") && !has_flag(flags, "fail") && !has_flag(flags, "fail?") &&
-           take_word(line) == "connected" && !line.empty();
+    take_word(line);
+    const bool owes_pong = take_word(line) != "0";
+    const std::int64_t last_pong = to_integer(take_word(line)).value_or(0);
+    take_word(line);
+    const bool suspected = has_flag(flags, "fail") || has_flag(flags, "fail?");
+    if (!has_flag(flags, "master") || suspected || take_word(line) != "connected" || line.empty()) break;
+    const std::optional<std::int64_t> now = milliseconds_of(time);
+    return !owes_pong && now && last_pong > *now - within.count() ? Testimony::sound : Testimony::unsure;
   }
-  return false;
+  return Testimony::unsound;
 }
 
 std::optional<Redirect> parse_redirect(std::string_view error, const Address& asked) {

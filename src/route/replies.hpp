@@ -46,7 +46,16 @@ ClusterShard& assign(std::vector<ClusterShard>& shards, const net::Address& prim
 /// no usable primary are left out.
 [[nodiscard]] std::vector<ClusterShard> parse_slots(const net::Reply& reply, const net::Address& asked);
 
-/// Whether the text of CLUSTER NODES shows node `id` as a primary with slots, under no suspicion.
-[[nodiscard]] bool is_sound_primary(std::string_view nodes, std::string_view id) noexcept;
+/// What one node of a cluster can say of another.
+enum class Testimony {
+  unsound,  ///< It is suspected, disconnected, or no primary with slots.
+  unsure,   ///< Nothing is held against it, but suspicion takes `cluster-node-timeout` to arise.
+  sound,
+};
+
+/// Takes a node's replies to CLUSTER NODES and TIME. Node `id` is sound only if it has answered a ping in
+/// the time that `within` spans, and owes no answer.
+[[nodiscard]] Testimony parse_testimony(std::string_view nodes, const net::Reply& time, std::string_view id,
+                                        std::chrono::milliseconds within) noexcept;
 
 }  // namespace redislock::route

@@ -160,7 +160,7 @@ class Sentinel final : public Watcher {
         doubtful.push_back(replica.address);
       }
     }
-    if (!doubtful.empty() && !(view.is_informed() && vouches_for(view.primary, stop))) {
+    if (!doubtful.empty() && !(view.is_informed() && vouches_for(view.primary, replica_grace, stop))) {
       expected.insert(expected.end(), doubtful.begin(), doubtful.end());
     }
     return expected;
@@ -171,7 +171,8 @@ class Sentinel final : public Watcher {
   }
 
   // Only the sentinel that leads a failover knows of it before it is over, so every one is asked.
-  bool vouches_for(const Address& primary, const std::stop_token& stop) override {
+  bool vouches_for(const Address& primary, Clock::duration /*missing_for*/,
+                   const std::stop_token& stop) override {
     bool informed = false;
     for (const Address& address : dialer().settings().addresses) {
       Contact sentinel = witness(address, net::Peer::sentinel);

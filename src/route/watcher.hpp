@@ -45,7 +45,9 @@ class Watcher : public Topology {
       const net::Address& primary) const = 0;
 
   /// Whether the deployment, asked afresh, has `primary` in charge and is not about to replace it.
-  [[nodiscard]] virtual bool vouches_for(const net::Address& primary, const std::stop_token& stop) = 0;
+  /// `missing_for` is how long a replica of it has been missing.
+  [[nodiscard]] virtual bool vouches_for(const net::Address& primary, Clock::duration missing_for,
+                                         const std::stop_token& stop) = 0;
 
   const net::Dialer& dialer_;
   TimePoint due_{never};

@@ -1,10 +1,14 @@
 #include <gmock/gmock.h>
 
+#include <atomic>
 #include <deque>
 #include <redislock/redislock.hpp>
 
 #include "route/slot.hpp"
+#include "support/fake_server.hpp"
 #include "support/suite.hpp"
+#include "support/write_off.hpp"
+#include "testing/resp.hpp"
 
 namespace redislock::testing {
 namespace {
@@ -243,6 +247,46 @@ TEST(ClusterFaults, ADeadReplicaIsWrittenOffOnlyOnTheWordOfAnotherPrimary) {
 
   cluster.nodes()[1].restart();
   EXPECT_TRUE(lock.try_acquire(forever));
+}
+
+/// A cluster of two shards: a real server, and a peer whose clock reads 100 s and who gives this answer to
+/// CLUSTER NODES.
+class ClusterWitness : public ::testing::Test {
+ protected:
+  bool vouches(const std::string& nodes, Clock::duration missing_for = 5s) {
+    const auto shard = [](const std::string& slot, std::uint16_t port, const std::string& id) {
+      return "*3\r\n:" + slot + "\r\n:" + slot + "\r\n*3\r\n+127.0.0.1\r\n:" + std::to_string(port) +
+             "\r\n+" + id + "\r\n";
+    };
+    std::atomic<std::uint16_t> port{0};
+    const FakeServer peer{[&](const Command& command) -> FakeServer::Answer {
+      if (command[0] == "TIME") return {detail::encode_command({"100", "0"})};
+      if (command.at(1) == "NODES") return {nodes};
+      if (command.at(1) == "INFO") return {"+cluster_state:ok\r\n"};
+      return {"*2\r\n" + shard("0", primary.port(), "p") + shard("1", port, "q")};
+    }};
+    port = peer.port();
+    return writes_off_a_replica("redis+cluster://127.0.0.1:" + std::to_string(port), missing_for);
+  }
+
+  static std::string shows(const std::string& ping_and_pong) {
+    const std::string line = "p h:1@2 master - " + ping_and_pong + " 1 connected 0\n";
+    return "$" + std::to_string(line.size()) + "\r\n" + line + "\r\n";
+  }
+
+  const Server primary;
+};
+
+TEST_F(ClusterWitness, VouchesOnlyForAPrimaryThatItHasHeardFromSinceTheReplicaWentMissing) {
+  EXPECT_TRUE(vouches(shows("0 99000")));
+  EXPECT_FALSE(vouches(shows("0 50000")));
+  EXPECT_FALSE(vouches(shows("97000 96000")));
+}
+
+TEST_F(ClusterWitness, ThatMayNotListTheNodesVouchesOnlyOnceAFailoverWouldHaveShown) {
+  const std::string denied = "-NOPERM no permissions\r\n";
+  EXPECT_FALSE(vouches(denied));
+  EXPECT_TRUE(vouches(denied, 1min));
 }
 
 TEST(ClusterFaults, AClusterUrlForAnOrdinaryServerIsRefused) {

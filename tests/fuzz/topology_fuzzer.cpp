@@ -57,7 +57,9 @@ void check_cluster(const Reply& reply) {
     check(redirect->target);
     require(redirect->slot < slot_count);
   }
-  require(!is_sound_primary(reply.text, "id") || reply.text.find("master") != std::string::npos);
+  const std::string& nodes = reply[2].text;
+  require(parse_testimony(nodes, reply, "id", 4s) == Testimony::unsound ||
+          nodes.find("master") != std::string::npos);
 }
 
 void check_sentinel(const Reply& reply) {

@@ -98,13 +98,29 @@ TEST(SlotMaps, LeaveOutWhatMakesNoSense) {
 
 TEST(ClusterNodes, ShowOnlyAnUnsuspectedPrimaryWithSlotsAsSound) {
   const std::string nodes =
-      "a h:1@2 myself,master - 0 0 1 connected 0-99\n"
+      "a h:1@2 master - 0 5 1 connected 0-99\n"
       "b h:2@3 master,fail? - 5 5 2 connected 100-199\n"
       "c h:3@4 master - 0 5 3 disconnected 200-299\n"
       "d h:4@5 master - 0 5 4 connected\n"
       "e h:5@6 slave a 0 5 1 connected\n";
-  EXPECT_TRUE(is_sound_primary(nodes, "a"));
-  for (const char* id : {"b", "c", "d", "e", "f"}) EXPECT_FALSE(is_sound_primary(nodes, id)) << id;
+  const Reply time = texts({"1", "0"});
+  EXPECT_EQ(parse_testimony(nodes, time, "a", 4s), Testimony::sound);
+  for (const char* id : {"b", "c", "d", "e", "f"}) {
+    EXPECT_EQ(parse_testimony(nodes, time, id, 4s), Testimony::unsound) << id;
+  }
+}
+
+TEST(ClusterNodes, ShowAPrimaryAsSoundOnlyIfItHasAnsweredLatelyAndOwesNoAnswer) {
+  const std::string nodes =
+      "a h:1@2 master - 0 96600 1 connected 0-99\n"
+      "b h:2@3 master - 0 96400 2 connected 100-199\n"
+      "c h:3@4 master - 99000 98000 3 connected 200-299\n";
+  const Reply time = texts({"100", "500000"});
+  EXPECT_EQ(parse_testimony(nodes, time, "a", 4s), Testimony::sound);
+  EXPECT_EQ(parse_testimony(nodes, time, "b", 4s), Testimony::unsure);
+  EXPECT_EQ(parse_testimony(nodes, time, "b", 5s), Testimony::sound);
+  EXPECT_EQ(parse_testimony(nodes, time, "c", 4s), Testimony::unsure);
+  EXPECT_EQ(parse_testimony(nodes, error("NOPERM"), "a", 4s), Testimony::unsure);
 }
 
 TEST(SentinelReplies, DescribeInstances) {
