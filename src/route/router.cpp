@@ -7,7 +7,7 @@ namespace {
 
 using Shape = net::Request::Shape;
 
-/// The longest honest chain is MOVED, ASK, TRYAGAIN twice and ASK, with a broken connection on the way.
+/// The longest honest chain is MOVED, ASK twice, TRYAGAIN and ASK, with a broken connection on the way.
 constexpr int max_hops = 8;
 
 constexpr std::size_t max_warnings = 16;
@@ -105,13 +105,16 @@ bool Router::retry_error(net::Node& node, net::Request& request, const net::Repl
   }
   if (stopped_ || ++request.hops > (demoted ? 1 : max_hops)) return false;
 
-  if (redirect && directory_.clustered()) {
-    request.asking = redirect->kind == Redirect::Kind::ask;
-    if (request.asking && request.shape == Shape::mergeable) request.shape = Shape::alone;
+  // Redis 6.2 says ASK if any key of a call is absent, so the owner may still have this request's. A call of
+  // its own is safe to follow: with one key the ASK is about that key, and with two the target needs both.
+  const bool ask = redirect && redirect->kind == Redirect::Kind::ask;
+  const bool ambiguous = ask && request.command.script != nullptr && request.shape == Shape::mergeable;
+  if (redirect && !ambiguous && directory_.clustered()) {
+    request.asking = ask;
     directory_.follow(*redirect).submit(std::move(request));
     return true;
   }
-  if ((migrating || forbidden) && request.shape != Shape::one_key) {
+  if ((migrating || ambiguous || forbidden) && request.shape != Shape::one_key) {
     request.shape = narrower(request.shape);
   } else if (!demoted) {
     return false;

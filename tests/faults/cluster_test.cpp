@@ -2,9 +2,12 @@
 
 #include <atomic>
 #include <deque>
+#include <future>
+#include <optional>
 #include <redislock/redislock.hpp>
 
 #include "route/slot.hpp"
+#include "support/cork.hpp"
 #include "support/fake_server.hpp"
 #include "support/suite.hpp"
 #include "support/write_off.hpp"
@@ -139,6 +142,27 @@ TEST_F(OnCluster, HoldsAreTakenRenewedAndReleasedInAHalfMigratedSlot) {
       guards.pop_front();
     }
   }
+}
+
+TEST_F(OnCluster, AHeldLockIsNotGrantedOnTheTargetForSharingACallWithAFreeOne) {
+  const Client redisson{cluster.url(), {.dialect = Dialect::redisson}};
+  const LockOptions nested{.reentrant = true};
+  EXPECT_TRUE(RedisLock(redisson, "{s}first", nested).try_acquire(default_timeout));
+  const LockGuard holder{RedisLock{rival, "{s}held", nested}};
+  cluster.begin_migration("s");
+
+  const auto attempt = [&](const char* name) {
+    const auto outcome = std::make_shared<std::promise<std::error_code>>();
+    RedisLock{redisson, name, nested}.async_acquire(
+        0s, [outcome](std::error_code error, LockGuard) { outcome->set_value(error); });
+    return outcome->get_future();
+  };
+  std::optional<Cork> together{std::in_place};
+  auto held = attempt("{s}held");
+  auto free = attempt("{s}free");
+  together.reset();
+  EXPECT_EQ(held.get(), Errc::timeout);
+  EXPECT_EQ(free.get(), std::error_code{});
 }
 
 TEST_F(OnCluster, RedirectsThatGoRoundInACircleEnd) {
