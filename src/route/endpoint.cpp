@@ -3,6 +3,7 @@
 #include <string>
 #include <utility>
 
+#include "route/replies.hpp"
 #include "route/watcher.hpp"
 
 namespace redislock::route {
@@ -35,9 +36,10 @@ class SingleServer final : public Watcher {
   /// A map by slot has no shards: it only says that this is the wrong topology.
   Result<Map> discover(const std::stop_token& stop) override {
     Contact server{dialer(), shard_.primary, net::Peer::data_server};
+    const TimePoint asked_at = Clock::now();
     const auto info = server.ask({{"INFO"}}, stop);
     if (!info) return info.failure();
-    identify(info->front().text);
+    identify(info->front().text, asked_at);
     shard_.incarnation = incarnation_;
 
     const std::string_view clustered = net::info_field(info->front().text, "cluster_enabled");
@@ -50,11 +52,11 @@ class SingleServer final : public Watcher {
  private:
   // A promoted server would wait for ever for the replicas of the old one, among them itself. One that has
   // merely restarted keeps its count, since one of those replicas may be taking over.
-  void identify(std::string_view info) {
+  void identify(std::string_view info, TimePoint asked_at) {
     if (net::info_field(info, "role") != "master") return;
     const std::string before = std::exchange(run_id_, net::info_field(info, "run_id"));
-    const bool promoted = net::info_field(info, "second_repl_offset") != "-1";
-    if (!before.empty() && before != run_id_ && promoted) ++incarnation_;
+    const Clock::duration unseen_for = Clock::now() - std::exchange(last_seen_, asked_at);
+    if (!before.empty() && before != run_id_ && was_promoted(info, unseen_for)) ++incarnation_;
   }
 
   std::optional<std::vector<Address>> replicas_of(const Address& /*primary*/) const override {
@@ -63,13 +65,15 @@ class SingleServer final : public Watcher {
 
   bool vouches_for(const Address& primary, Clock::duration /*missing_for*/,
                    const std::stop_token& stop) override {
+    const TimePoint asked_at = Clock::now();
     const auto info = witness(primary).ask({{"INFO"}}, stop);
-    if (info) identify(info->front().text);
+    if (info) identify(info->front().text, asked_at);
     return info && incarnation_ == shard_.incarnation;
   }
 
   Shard shard_;  ///< As last discovered.
   std::string run_id_;
+  TimePoint last_seen_;  ///< The process with that run id was alive at this time or later.
   unsigned incarnation_{0};
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What sentinels and cluster nodes say of their deployment. Any reply at all is safe to parse.
+// What servers, sentinels and cluster nodes say of their deployment. Any reply at all is safe to parse.
 
 #include <chrono>
 #include <cstdint>
@@ -13,6 +13,10 @@
 #include "route/topology.hpp"
 
 namespace redislock::route {
+
+/// Takes the INFO of a primary at an address where another process answered `unseen_for` ago. Returns whether
+/// it is a promoted replica, as opposed to that server after a restart.
+[[nodiscard]] bool was_promoted(std::string_view info, Clock::duration unseen_for);
 
 /// A primary, a replica or another sentinel, as a sentinel sees it.
 struct Instance {

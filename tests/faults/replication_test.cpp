@@ -187,6 +187,15 @@ TEST_F(Replication, AnEndpointThatMovesToThePromotedReplicaDoesNotWaitForIt) {
   EXPECT_EQ(guard.release(), Release::released);
 }
 
+TEST_F(Replication, APrimaryThatRestartsFromASnapshotStillWaitsForItsReplica) {
+  ASSERT_EQ(primary.command({"SAVE"}).text, "OK");
+  promote_replica();
+  primary.restart();
+  std::error_code error;
+  EXPECT_FALSE(lock.try_acquire(2s, error));
+  EXPECT_THAT(error, ::testing::AnyOf(Errc::not_replicated, Errc::unavailable));
+}
+
 TEST_F(Replication, ADeposedPrimaryIsLeftThoughItStillTakesWrites) {
   promote_replica();
   endpoint.retarget(replica.port());
