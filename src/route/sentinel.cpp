@@ -173,15 +173,20 @@ class Sentinel final : public Watcher {
   // Only the sentinel that leads a failover knows of it before it is over, so every one is asked.
   bool vouches_for(const Address& primary, Clock::duration /*missing_for*/,
                    const std::stop_token& stop) override {
+    const std::vector<Address>& addresses = dialer().settings().addresses;
+    std::size_t agreeing = 0;
     bool informed = false;
-    for (const Address& address : dialer().settings().addresses) {
+    bool seems_informed = false;
+    for (const Address& address : addresses) {
       Contact sentinel = witness(address, net::Peer::sentinel);
       const Result<View> view = ask(sentinel, service(), stop);
       if (!view) continue;
       if (view->primary != primary || view->is_failing_over()) return false;
-      informed = informed || view->is_informed();
+      ++agreeing;
+      if (view->is_informed()) (view->warning.empty() ? informed : seems_informed) = true;
     }
-    return informed;
+    // One that may not tell all could be cut off from the rest without showing it.
+    return informed || (seems_informed && 2 * agreeing > addresses.size());
   }
 
   Contacts sentinels_;

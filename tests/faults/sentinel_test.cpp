@@ -6,6 +6,7 @@
 #include "route/topology.hpp"
 #include "support/fake_server.hpp"
 #include "support/suite.hpp"
+#include "support/write_off.hpp"
 #include "testing/resp.hpp"
 
 namespace redislock::testing {
@@ -120,6 +121,22 @@ TEST(SentinelFailover, ADeadReplicaIsWrittenOffOnlyOnTheWordOfAQuorum) {
   EXPECT_TRUE(lock.try_acquire(forever));
   // The sentinels still list it, but it has been gone for too long to hold up a new client.
   EXPECT_TRUE(RedisLock(Client{deployment.url()}, "other").try_acquire(2s));
+}
+
+std::string url_of(std::initializer_list<std::uint16_t> ports) {
+  std::string sentinels;
+  for (const std::uint16_t port : ports) sentinels += ",127.0.0.1:" + std::to_string(port);
+  return url_of(sentinels.substr(1));
+}
+
+TEST(SentinelWitnesses, ThatMayOnlyNameThePrimaryVouchOnlyAsAMajority) {
+  const Server primary;
+  const FakeServer first{names(primary)};
+  const FakeServer second{names(primary)};
+  const detail::Port dead;
+  const detail::Port also_dead;
+  EXPECT_FALSE(writes_off_a_replica(url_of({first.port(), dead.number(), also_dead.number()})));
+  EXPECT_TRUE(writes_off_a_replica(url_of({first.port(), dead.number(), second.port()})));
 }
 
 struct Takeover {
