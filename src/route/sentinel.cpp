@@ -32,6 +32,9 @@ struct View {
     return has_flag(state.flags, "failover_in_progress") || has_flag(state.flags, "o_down");
   }
 
+  /// Whether it could get the votes to replace the primary, and is on its way to asking for them.
+  [[nodiscard]] bool misses_primary() const { return has_quorum && state.silent >= out_of_touch; }
+
   /// Whether it would know by now if the primary had been replaced.
   [[nodiscard]] bool is_informed() const {
     return has_quorum && state.claims_primary && state.silent < out_of_touch;
@@ -181,7 +184,7 @@ class Sentinel final : public Watcher {
       Contact sentinel = witness(address, net::Peer::sentinel);
       const Result<View> view = ask(sentinel, service(), stop);
       if (!view) continue;
-      if (view->primary != primary || view->is_failing_over()) return false;
+      if (view->primary != primary || view->is_failing_over() || view->misses_primary()) return false;
       ++agreeing;
       if (view->is_informed()) (view->warning.empty() ? informed : seems_informed) = true;
     }

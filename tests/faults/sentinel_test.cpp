@@ -139,6 +139,28 @@ TEST(SentinelWitnesses, ThatMayOnlyNameThePrimaryVouchOnlyAsAMajority) {
   EXPECT_TRUE(writes_off_a_replica(url_of({first.port(), dead.number(), second.port()})));
 }
 
+/// A sentinel that has this answer to CKQUORUM, and last heard from `server` this long ago.
+FakeServer::Script watches(const Server& server, std::chrono::milliseconds silent,
+                           const std::string& quorum) {
+  return [=, port = std::to_string(server.port())](const Command& command) -> FakeServer::Answer {
+    const std::string& topic = command.at(1);
+    if (topic == "GET-MASTER-ADDR-BY-NAME") return {detail::encode_command({"127.0.0.1", port})};
+    if (topic == "CKQUORUM") return {quorum + "\r\n"};
+    if (topic != "MASTER") return {"*0\r\n"};
+    return {detail::encode_command({"ip", "127.0.0.1", "port", port, "role-reported", "master",
+                                    "last-ok-ping-reply", std::to_string(silent.count())})};
+  };
+}
+
+TEST(SentinelWitnesses, DoNotVouchWhileOneWithAQuorumMissesThePrimary) {
+  const Server primary;
+  const FakeServer informed{watches(primary, 100ms, "+OK")};
+  const FakeServer doubting{watches(primary, 5s, "+OK")};
+  const FakeServer isolated{watches(primary, 5s, "-NOQUORUM")};
+  EXPECT_FALSE(writes_off_a_replica(url_of({informed.port(), doubting.port()})));
+  EXPECT_TRUE(writes_off_a_replica(url_of({informed.port(), isolated.port()})));
+}
+
 struct Takeover {
   const char* name;
   SentinelOptions options;
