@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <exception>
 #include <string>
 #include <utility>
@@ -67,12 +68,13 @@ Dialer::Dialer(Settings settings) : settings_{std::move(settings)} {
   if (settings_.security == Security::tls) tls_ = TlsContext::load(settings_.options.tls).or_throw();
 }
 
-Result<ConnectionPtr> Dialer::dial(const Address& address, Peer peer, const std::stop_token& stop) const {
+Result<ConnectionPtr> Dialer::dial(const Address& address, Peer peer, const std::stop_token& stop,
+                                   Duration limit) const {
   if (stop.stop_requested()) return wait_ended(stop, {});
   const auto credentials = credentials_for(peer);
   if (!credentials) return credentials.failure();
 
-  const TimePoint deadline = Clock::now() + settings_.options.connect_timeout;
+  const TimePoint deadline = Clock::now() + std::min(limit, settings_.options.connect_timeout);
   auto connection = connect(address, deadline, stop);
   if (!connection) return connection;
   auto ready = authenticate(**connection, *credentials, deadline, stop);

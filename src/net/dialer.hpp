@@ -23,10 +23,11 @@ class Dialer {
   [[nodiscard]] const Settings& settings() const noexcept { return settings_; }
 
   /// Resolves the host afresh, tries each of its addresses, then does TLS, AUTH and SELECT. It blocks for
-  /// `connect_timeout` at most, and returns at once when `stop` fires. The credentials callback runs
-  /// first, on this thread and outside that limit: on a detached one it could outlive what it refers to.
-  [[nodiscard]] Result<ConnectionPtr> dial(const Address& address, Peer peer,
-                                           const std::stop_token& stop) const;
+  /// the lesser of `connect_timeout` and `limit` at most, and returns at once when `stop` fires. The
+  /// credentials callback runs first, on this thread and outside that time: on a detached one it could
+  /// outlive what it refers to.
+  [[nodiscard]] Result<ConnectionPtr> dial(const Address& address, Peer peer, const std::stop_token& stop,
+                                           Duration limit = forever) const;
 
  private:
   Result<Credentials> credentials_for(Peer peer) const;

@@ -37,7 +37,7 @@ Result<std::vector<net::Reply>> Contact::ask(const std::vector<Question>& questi
     // A quick failure may only mean that the server has closed an idle connection.
     if (replies || Clock::now() >= deadline) return replies;
   }
-  Result<net::ConnectionPtr> dialled = dialer_.dial(address_, peer_, stop);
+  Result<net::ConnectionPtr> dialled = dialer_.dial(address_, peer_, stop, limit_);
   if (!dialled) return blame(dialled.failure());
   connection_ = std::move(*dialled);
   return exchange(questions, Clock::now() + limit, stop);

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <redislock/redislock.hpp>
 
+#include "route/contacts.hpp"
 #include "route/topology.hpp"
 #include "support/fake_server.hpp"
 #include "support/suite.hpp"
@@ -159,6 +160,15 @@ TEST(SentinelWitnesses, DoNotVouchWhileOneWithAQuorumMissesThePrimary) {
   const FakeServer isolated{watches(primary, 5s, "-NOQUORUM")};
   EXPECT_FALSE(writes_off_a_replica(url_of({informed.port(), doubting.port()})));
   EXPECT_TRUE(writes_off_a_replica(url_of({informed.port(), isolated.port()})));
+}
+
+TEST(SentinelWitnesses, GetNoMoreThanTheirLimitToAcceptAConnection) {
+  const FakeServer mute{[](const Command&) { return FakeServer::Answer{}; }};
+  const net::Dialer dialer = dialer_for(url_of({mute.port()}) + "?sentinel_password=pw&connect_timeout=30s");
+  route::Contact witness{dialer, dialer.settings().addresses.front(), net::Peer::sentinel, 50ms};
+  const Stopwatch stopwatch;
+  EXPECT_TRUE(witness.ask({{"PING"}}, {}).failed_with(Errc::unavailable));
+  EXPECT_LT(stopwatch.elapsed(), 20s);
 }
 
 struct Takeover {
