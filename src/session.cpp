@@ -95,6 +95,17 @@ class LiveCore final : public Core, private lease::Host, public std::enable_shar
   const net::Reactor::Id watchdog_{reactor_.add([this] { engine_.tick(); })};
 };
 
+/// For a core that cannot be shut down. It stays reachable, so that no leak checker reports it.
+void keep_for_good(std::shared_ptr<Core> core) {
+  struct Kept {
+    std::shared_ptr<Core> core;
+    Kept* next;
+  };
+  static std::atomic<Kept*> for_good;
+  auto* const kept = new Kept{std::move(core), nullptr};
+  kept->next = for_good.exchange(kept);
+}
+
 }  // namespace
 
 namespace detail {
@@ -109,17 +120,11 @@ SessionPtr Session::open(std::string_view url, ClientOptions options) {
 Session::~Session() {
   if (core_->forked()) {
     // Its threads are not in this process, and its sockets are the parent's.
-    struct Kept {
-      std::shared_ptr<Core> core;
-      Kept* next;
-    };
-    static std::atomic<Kept*> for_good;
-    auto* const kept = new Kept{std::move(core_), nullptr};
-    kept->next = for_good.exchange(kept);
+    keep_for_good(std::move(core_));
   } else if (on_library_thread() || Cork::active()) {
-    start_thread("rl-shutdown", [core = std::move(core_)](const std::stop_token& /*never*/) {
-      core->shut_down();
-    }).detach();
+    auto thread = try_start_thread("rl-shutdown",
+                                   [core = core_](const std::stop_token& /*never*/) { core->shut_down(); });
+    thread ? thread->detach() : keep_for_good(std::move(core_));
   } else {
     core_->shut_down();
   }

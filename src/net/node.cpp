@@ -30,9 +30,9 @@ void Node::submit(Request&& request) {
       one.push_back(std::move(request));
       return refuse(std::move(one), *cause);
     }
-    start_keeper();
   }
   backlog_.push(std::move(request));
+  if (!up_) start_keeper();
   // Otherwise the next lane to come free sees to it.
   if (std::ranges::count(lanes_, Lane::State::idle, &Lane::state) > 0) Cork::note(*this);
 }

@@ -61,6 +61,10 @@ void Node::give_up(const Failure& cause, TimePoint trying_since) {
 
 void Node::start_keeper() {
   if (keeper_.joinable()) return keeper_needed_.notify_one();
+  // It waits for the mutex, and so for the rest of this function.
+  auto keeper = try_start_thread("rl-keeper", [this](const std::stop_token& stop) { keep(stop); });
+  if (!keeper) return give_up(keeper.failure(), Clock::now());
+  keeper_ = std::move(*keeper);
   const std::weak_ptr weak = weak_from_this();
   for (Lane& lane : lanes_) {
     lane.watch = shared_.reactor.add([this, weak, &lane] {
@@ -76,7 +80,6 @@ void Node::start_keeper() {
     keeper_needed_.notify_one();
   });
   health_.silent_since = Clock::now();
-  keeper_ = start_thread("rl-keeper", [this](const std::stop_token& stop) { keep(stop); });
 }
 
 void Node::keep(const std::stop_token& stop) {

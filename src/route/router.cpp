@@ -1,5 +1,7 @@
 #include "route/router.hpp"
 
+#include <algorithm>
+
 #include "support/thread.hpp"
 
 namespace redislock::route {
@@ -33,11 +35,13 @@ void Router::send(net::Request&& request) {
   if (stopped_) return refuse(std::move(request), {Errc::closed, "the client is closed"});
   if (directory_.empty()) {
     if (const Failure* cause = breaker_.admit(Clock::now())) return refuse(std::move(request), *cause);
-    unrouted_.push_back(std::move(request));
     if (!scout_.joinable()) {
-      silent_since_ = Clock::now();
-      scout_ = start_thread("rl-scout", [this](const std::stop_token& stop) { scout(stop); });
+      silent_since_ = std::min(silent_since_, Clock::now());
+      auto started = try_start_thread("rl-scout", [this](const std::stop_token& stop) { scout(stop); });
+      if (!started) return refuse(std::move(request), started.failure());
+      scout_ = std::move(*started);
     }
+    unrouted_.push_back(std::move(request));
     nap_.request_stop();
     return;
   }

@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <string>
+#include <system_error>
 #include <utility>
 
 namespace redislock {
@@ -40,6 +41,14 @@ std::jthread start_thread(const char* name, std::function<void(std::stop_token)>
         pthread_setname_np(pthread_self(), label.c_str());
         body(std::move(stop));
       }};
+}
+
+Result<std::jthread> try_start_thread(const char* name, std::function<void(std::stop_token)> body) {
+  try {
+    return start_thread(name, std::move(body));
+  } catch (const std::system_error& error) {
+    return Failure{Errc::unavailable, "cannot start a thread: " + error.code().message()};
+  }
 }
 
 bool on_library_thread() noexcept { return started_by_library; }

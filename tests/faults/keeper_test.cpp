@@ -1,0 +1,71 @@
+// The threads that find servers and keep connections up.
+
+#include <pthread.h>
+
+#include <atomic>
+#include <optional>
+#include <redislock/redislock.hpp>
+#include <stdexcept>
+
+#include "support/cork.hpp"
+#include "support/suite.hpp"
+
+namespace redislock::testing {
+namespace {
+
+/// While it lasts no thread can start, since none can have its stack. Unlike a limit, this binds root too.
+class ThreadShortage {
+ public:
+  ThreadShortage() {
+    pthread_getattr_default_np(&before_);
+    pthread_attr_t vast;
+    pthread_attr_init(&vast);
+    pthread_attr_setstacksize(&vast, SIZE_MAX / 4 + 1);
+    pthread_setattr_default_np(&vast);
+    pthread_attr_destroy(&vast);
+  }
+  ~ThreadShortage() {
+    pthread_setattr_default_np(&before_);
+    pthread_attr_destroy(&before_);
+  }
+
+  ThreadShortage(const ThreadShortage&) = delete;
+  ThreadShortage& operator=(const ThreadShortage&) = delete;
+
+ private:
+  pthread_attr_t before_{};
+};
+
+using OutOfThreads = ProxiedServer;
+
+TEST_F(OutOfThreads, TheFirstCallFailsAndALaterOneWorks) {
+  const RedisLock lock{client, "name"};
+  {
+    const ThreadShortage shortage;
+    EXPECT_FAILS(lock.try_acquire(), Errc::unavailable, "cannot start a thread");
+  }
+  EXPECT_TRUE(lock.try_acquire(default_timeout));
+}
+
+TEST_F(OutOfThreads, ACallToANewlyFoundServerFailsAndALaterOneWorks) {
+  const RedisLock lock{client, "name"};
+  proxy.refuse();
+  EXPECT_FAILS(lock.try_acquire(), Errc::unavailable);
+  {
+    const ThreadShortage shortage;
+    proxy.accept();
+    const auto attempt = [&] { static_cast<void>(lock.try_acquire()); };
+    EXPECT_TRUE(eventually([&] { return fails(attempt, {Errc::unavailable, "cannot start a thread"}); }));
+  }
+  EXPECT_TRUE(lock.try_acquire(default_timeout));
+}
+
+TEST_F(OutOfThreads, AClientCanBeDestroyedWhereItCannotWait) {
+  std::optional<Client> last{std::in_place, server.url()};
+  const ThreadShortage shortage;
+  const Cork cork;
+  last.reset();
+}
+
+}  // namespace
+}  // namespace redislock::testing
