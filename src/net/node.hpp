@@ -108,7 +108,7 @@ class Node final : public Outlet {
   void close(Lane& lane, const Failure& cause);
   void refuse(std::vector<Request> requests, const Failure& cause);
 
-  // The keeper. These need the mutex too.
+  // The keeper. These need the mutex too, and those that are given the lock release it.
   void start_keeper();
   void keep(const std::stop_token& stop);
   void open_lane(Lane& lane, std::unique_lock<Mutex>& lock, const std::stop_token& stop);

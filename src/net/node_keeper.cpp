@@ -84,7 +84,6 @@ void Node::start_keeper() {
 
 void Node::keep(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
-    const Cork cork;
     std::unique_lock lock{mutex_};
     Lane* const vacant = std::ranges::find(lanes_, Lane::State::closed, &Lane::state);
     const auto lane_due = [&] {
@@ -112,8 +111,10 @@ void Node::open_lane(Lane& lane, std::unique_lock<Mutex>& lock, const std::stop_
   Result<ConnectionPtr> connection = shared_.dialer.dial(address_, Peer::data_server, stop);
   const Result<ServerFacts> facts =
       connection ? vet(**connection, shared_.dialer.settings(), stop) : connection.failure();
+  // Only now, since a dial runs the credentials callback, which may wait for another client.
+  const Cork cork;
   if (facts && !facts->warning.empty()) shared_.owner.warn(facts->warning);
-  lock.lock();
+  const std::scoped_lock relock{mutex_};
   if (generation != generation_) return;
 
   if (!facts) {
@@ -145,7 +146,8 @@ void Node::open_subscriber(std::unique_lock<Mutex>& lock, const std::stop_token&
   const TimePoint started = Clock::now();
   lock.unlock();
   Result<ConnectionPtr> connection = shared_.dialer.dial(address_, Peer::data_server, stop);
-  lock.lock();
+  const Cork cork;
+  const std::scoped_lock relock{mutex_};
   if (generation != generation_) return;
 
   // Some proxies hang up on every SUBSCRIBE.

@@ -67,5 +67,18 @@ TEST_F(OutOfThreads, AClientCanBeDestroyedWhereItCannotWait) {
   last.reset();
 }
 
+using Keeper = ProxiedServer;
+
+TEST_F(Keeper, LetsTheCredentialsCallbackTakeALockOfAnotherClient) {
+  // Each lane that opens would write what a cork holds back.
+  EXPECT_TRUE(RedisLock(client, "vault").try_acquire(default_timeout));
+  ASSERT_TRUE(eventually([&] { return proxy.open_connections() >= 6; }));
+  const Client guarded{server.url(), {.credentials = [&] {
+                         const LockGuard guard{RedisLock{client, "vault"}};
+                         return Credentials{};
+                       }}};
+  EXPECT_TRUE(RedisLock(guarded, "name").try_acquire(default_timeout));
+}
+
 }  // namespace
 }  // namespace redislock::testing
