@@ -96,7 +96,7 @@ void Node::keep(const std::stop_token& stop) {
     if (const TimePoint now = Clock::now(); now < due) {
       keeper_needed_.wait_until(lock, stop, std::min(due, now + 1h),
                                 [&] { return std::min(lane_due(), subscriber_due()) < due; });
-    } else if (subscriber_due() <= now) {
+    } else if (subscriber_due() == due) {
       open_subscriber(lock, stop);
     } else {
       open_lane(*vacant, lock, stop);
@@ -152,7 +152,7 @@ void Node::open_subscriber(std::unique_lock<Mutex>& lock, const std::stop_token&
 
   // Some proxies hang up on every SUBSCRIBE.
   if (started - next_subscription_ > 10s) subscriber_backoff_ = {};
-  next_subscription_ = started + subscriber_backoff_.next();
+  next_subscription_ = Clock::now() + subscriber_backoff_.next();
   subscriber_up_ = static_cast<bool>(connection);
   if (connection) subscriber_->attach(std::move(*connection));
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <redislock/redislock.hpp>
 #include <stdexcept>
+#include <thread>
 
 #include "support/cork.hpp"
 #include "support/suite.hpp"
@@ -78,6 +79,21 @@ TEST_F(Keeper, LetsTheCredentialsCallbackTakeALockOfAnotherClient) {
                          return Credentials{};
                        }}};
   EXPECT_TRUE(RedisLock(guarded, "name").try_acquire(default_timeout));
+}
+
+TEST_F(Keeper, OpensALaneBeforeItRetriesASubscriberThatWasSlowToFail) {
+  // The keeper dials a lane, then the subscriber. Of its later dials, only the next succeeds.
+  const auto credentials = [] {
+    thread_local int dials = 0;
+    if (++dials == 2) std::this_thread::sleep_for(100ms);
+    if (dials == 2 || dials > 3) throw std::runtime_error{"the vault is sealed"};
+    return Credentials{};
+  };
+  const Client hampered{proxy.url(),
+                        {.connect_timeout = 1min, .command_timeout = 1min, .credentials = credentials}};
+  EXPECT_TRUE(RedisLock(hampered, "name").try_acquire(default_timeout));
+  const auto vets_a_lane = [](const Command& command) { return command == Command{"EVAL", "return 1", "0"}; };
+  EXPECT_TRUE(eventually([&] { return proxy.count(vets_a_lane) == 2; }));
 }
 
 }  // namespace
