@@ -27,7 +27,7 @@ namespace redislock::net {
 /// node.cpp has the traffic, and node_keeper.cpp the thread that keeps the connections up.
 class Node final : public Outlet {
  public:
-  /// Called under a `Cork`, with no mutex held.
+  /// Called under a `Cork`, with no mutex held that a request needs.
   class Owner : public Subscriber::Audience {
    public:
     virtual void answered(Node& node, Request&& request, const Response& response) = 0;
@@ -123,6 +123,7 @@ class Node final : public Outlet {
   const Batch::Recipient recipient_;
   const std::shared_ptr<Subscriber> subscriber_;
 
+  std::mutex report_mutex_;  ///< Held around `Owner::went_down`. Setting `retired_` takes both mutexes.
   Mutex mutex_;
   Backlog backlog_;
   std::array<Lane, ordinary_lanes + 1> lanes_;  ///< The last is for renewals only.

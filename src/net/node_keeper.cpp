@@ -24,6 +24,7 @@ void Node::reconnect(const Failure& cause) {
 
 void Node::retire(const Failure& cause) {
   {
+    const std::scoped_lock no_report{report_mutex_};
     const std::scoped_lock lock{mutex_};
     retired_ = cause;
     up_ = false;
@@ -49,7 +50,11 @@ void Node::drop_connections(const Failure& cause) {
   next_dial_ = next_subscription_ = last_dial_ + redial_spacing;
   if (std::exchange(up_, false)) {
     health_.silent_since = Clock::now();
-    Cork::defer([this, self = shared_from_this(), cause] { shared_.owner.went_down(*this, cause); });
+    Cork::defer([this, self = shared_from_this(), cause] {
+      // This may be any thread, and nothing here keeps the owner alive past `retire`.
+      const std::scoped_lock reporting{report_mutex_};
+      if (!retired_) shared_.owner.went_down(*this, cause);
+    });
   }
 }
 

@@ -8,7 +8,9 @@
 #include <stdexcept>
 #include <thread>
 
+#include "net/node.hpp"
 #include "support/cork.hpp"
+#include "support/dial.hpp"
 #include "support/suite.hpp"
 
 namespace redislock::testing {
@@ -94,6 +96,40 @@ TEST_F(Keeper, OpensALaneBeforeItRetriesASubscriberThatWasSlowToFail) {
   EXPECT_TRUE(RedisLock(hampered, "name").try_acquire(default_timeout));
   const auto vets_a_lane = [](const Command& command) { return command == Command{"EVAL", "return 1", "0"}; };
   EXPECT_TRUE(eventually([&] { return proxy.count(vets_a_lane) == 2; }));
+}
+
+struct CountingOwner final : net::Node::Owner {
+  void answered(net::Node&, net::Request&&, const net::Response&) override {}
+  void came_up(const net::Node&) override { ++ups; }
+  void went_down(const net::Node&, const Failure&) override { ++downs; }
+  void interrupted() override {}
+  void heard(std::string_view, std::string_view) override {}
+  void subscribed(std::string_view) override {}
+  void misplaced() override {}
+  void warn(std::string_view) override {}
+
+  std::atomic<int> ups{0};
+  std::atomic<int> downs{0};
+};
+
+TEST_F(Keeper, ReportsNoOutageToAnOwnerThatHasRetiredTheNode) {
+  const net::Dialer dialer = dialer_for(server.url());
+  const net::Keyspace keyspace{""};
+  CountingOwner owner;
+  net::Reactor reactor;
+  const auto node = std::make_shared<net::Node>(net::Node::Shared{dialer, keyspace, reactor, owner},
+                                                dialer.settings().addresses.front(), net::PubSub::classic);
+  {
+    const Cork cork;
+    node->listen("channel");
+  }
+  EXPECT_TRUE(eventually([&] { return owner.ups > 0; }));
+  {
+    const Cork cork;
+    node->reconnect({Errc::unavailable, "a write failed"});
+    node->retire({Errc::closed, "the client is closed"});
+  }
+  EXPECT_EQ(owner.downs, 0);
 }
 
 }  // namespace
