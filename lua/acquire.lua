@@ -8,7 +8,6 @@ local each = require("lib.each")
 local clock = require("lib.clock")
 local tokens = require("lib.tokens")
 local holds = require("lib.holds")
-local waiters = require("lib.waiters")
 
 local GRANTED, DONE = 1, 2
 
@@ -17,8 +16,15 @@ return each(2, function(key, queue, entry, waiter_lease)
   local verdict, state = holds.judge(key, claim)
   local crowded = queue and redis.call("EXISTS", queue) == 1
 
+  if verdict == "free" and not crowded then
+    holds.take(key, state, claim, claim.lease)
+    return GRANTED
+  end
+
+  local waiters = require("lib.waiters")
+  local unfinished
   if crowded and verdict == "free" and not claim.companion then
-    crowded = waiters.admit(key, queue)
+    crowded, unfinished = waiters.admit(key, queue)
     verdict, state = holds.judge(key, claim)
     verdict = crowded and verdict == "free" and "busy" or verdict
   elseif crowded and verdict == "busy" and claim.companion and claim.role == "write" then
@@ -31,7 +37,8 @@ return each(2, function(key, queue, entry, waiter_lease)
   elseif verdict == "mine" then
     holds.prolong(key, claim.token, claim.lease, 0)
   elseif verdict == "busy" and queue and waiter_lease ~= "0" then
-    return { waiters.join(queue, entry, claim, tonumber(waiter_lease)), clock.ms, holds.next_expiry(key, claim.form) }
+    local ticket = waiters.join(queue, entry, claim, tonumber(waiter_lease))
+    return { ticket, clock.ms, unfinished and 0 or holds.next_expiry(key, claim.form) }
   end
 
   if crowded then

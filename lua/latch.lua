@@ -10,6 +10,8 @@ local rounds = require("lib.rounds")
 local holds = require("lib.holds")
 local waiters = require("lib.waiters")
 
+local OPENED = " opened"
+
 local function arm(key, earlier, id, count, ms)
   local round = earlier and math.max(earlier.round + 1, clock.us) or clock.us
   if earlier then
@@ -30,12 +32,17 @@ return each(4, function(key, queue, action, id, count, ms)
   local changed = action ~= "read" and redis.call("ZSCORE", key, id)
   if changed then
     clock.keep(key, 0)
+    -- Of the count-downs of a round, only the one that opened the latch hears of zero.
+    if action == "count_down" then
+      latch.count = redis.call("ZSCORE", key, id .. OPENED) and 0 or math.max(latch.count, 1)
+    end
   elseif action == "arm" and latch.count == 0 then
     return arm(key, latch, id, count, ms)
   elseif action == "count_down" and latch.count > 0 then
     latch.count, changed = latch.count - 1, true
     redis.call("ZADD", key, -latch.count, "#count", latch.round, id)
     if latch.count == 0 then
+      redis.call("ZADD", key, latch.round, id .. OPENED)
       waiters.wake(key, queue)
     end
   end

@@ -20,11 +20,12 @@ return each(2, function(key, queue, client, waiter_lease)
   local form = head and string.sub(head, 1, 1)
   local expiry = (form == "s" or form == "h") and redis.call("PTTL", key) or -1
   if expiry < 0 then
-    if not waiters.admit(key, queue) then
+    local crowded, unfinished = waiters.admit(key, queue)
+    if not crowded then
       return { 0, clock.ms, -1 }
     end
     ticket = select(2, waiters.head(queue))
-    expiry = holds.next_expiry(key, form)
+    expiry = unfinished and 0 or holds.next_expiry(key, form)
   end
   return { ticket, clock.ms, expiry }
 end)

@@ -18,10 +18,11 @@ end
 
 local each = require("lib.each")
 local holds = require("lib.holds")
-local waiters = require("lib.waiters")
 
 return each(1, function(key, queue, token)
   local held = holds.remove(key, token)
-  waiters.wake(key, queue)
+  if queue and redis.pcall("EXISTS", queue) == 1 then
+    require("lib.waiters").wake(key, queue)
+  end
   return held and 1 or 0
 end)

@@ -1,5 +1,7 @@
 #include "loss_notifier.hpp"
 
+#include <algorithm>
+
 #include "support/thread.hpp"
 
 namespace redislock {
@@ -7,6 +9,10 @@ namespace {
 
 /// Well within the margin by which a hold ends before its lease.
 constexpr auto longest_stall = 2ms;
+
+/// A thread that fires no more than this between two checks spends its time in callbacks.
+constexpr std::size_t few_notices = 50;
+constexpr std::size_t most_threads = 256;
 
 }  // namespace
 
@@ -23,18 +29,22 @@ void LossNotifier::announce(std::stop_source lost) {
 void LossNotifier::check_progress() {
   const std::scoped_lock lock{notices_->mutex};
   if (notices_->waiting.empty()) return;
-  if (!std::exchange(notices_->progressed, false) && notices_->firing == notices_->threads) add_thread();
+  const bool held_up = notices_->firing == notices_->threads &&
+                       std::exchange(notices_->fired, 0) <= notices_->threads * few_notices;
+  const std::size_t wanted = std::min({notices_->waiting.size(), std::max<std::size_t>(notices_->threads, 1),
+                                       most_threads - notices_->threads});
+  for (std::size_t added = 0; held_up && added < wanted; ++added) add_thread();
   reactor_.wake_at(alarm_, Clock::now() + longest_stall);
 }
 
+// If the system has no thread to give, the next check tries again.
 void LossNotifier::add_thread() {
-  ++notices_->threads;
-  start_thread("rl-loss", [notices = notices_](const std::stop_token& /*never*/) {
+  auto thread = try_start_thread("rl-loss", [notices = notices_](const std::stop_token& /*never*/) {
     std::unique_lock lock{notices->mutex};
     while (!notices->waiting.empty()) {
       std::stop_source lost = std::move(notices->waiting.front());
       notices->waiting.pop_front();
-      notices->progressed = true;
+      ++notices->fired;
       ++notices->firing;
       lock.unlock();
       lost.request_stop();
@@ -42,7 +52,10 @@ void LossNotifier::add_thread() {
       --notices->firing;
     }
     --notices->threads;
-  }).detach();
+  });
+  if (!thread) return;
+  ++notices_->threads;
+  thread->detach();
 }
 
 }  // namespace redislock

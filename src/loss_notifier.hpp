@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstdint>
+#include <cstddef>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -11,7 +11,7 @@
 namespace redislock {
 
 /// Fires `LockGuard::lost()`. A stop source runs its callbacks in the call that fires it, and those are the
-/// user's. So it has no thread until there is a loss, and one more whenever a callback holds up the next
+/// user's. So it has no thread until there is a loss, and twice as many whenever callbacks hold up the next
 /// notice.
 class LossNotifier {
  public:
@@ -24,9 +24,9 @@ class LossNotifier {
   struct Notices {
     std::mutex mutex;
     std::deque<std::stop_source> waiting;
-    unsigned threads{0};
-    unsigned firing{0};
-    bool progressed{false};
+    std::size_t threads{0};
+    std::size_t firing{0};
+    std::size_t fired{0};  ///< Since the last check that found all threads firing.
   };
 
   void check_progress();

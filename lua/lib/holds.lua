@@ -2,8 +2,11 @@
 
 local clock = require("lib.clock")
 local tokens = require("lib.tokens")
-local shares = require("lib.shares")
-local rounds = require("lib.rounds")
+
+-- Most calls need no sorted set, and loading a library costs as much as several commands.
+local function shares()
+  return require("lib.shares")
+end
 
 local holds = { done_mark = "done " }
 
@@ -32,11 +35,11 @@ end
 function holds.judge(key, claim)
   local kind = holds.kind(key)
   if claim.form == "l" then
-    return rounds.judge(key, kind, claim.limit)
+    return require("lib.rounds").judge(key, kind, claim.limit)
   elseif claim.form == "z" and kind == "none" then
-    return shares.judge(key, shares.empty(claim.limit), claim)
+    return shares().judge(key, shares().empty(claim.limit), claim)
   elseif claim.form == "z" and kind == "zset" then
-    return shares.judge(key, shares.read(key), claim)
+    return shares().judge(key, shares().read(key), claim)
   elseif kind == "none" then
     return "free"
   end
@@ -52,7 +55,7 @@ end
 
 function holds.take(key, state, claim, ms)
   if claim.form == "z" then
-    shares.take(key, state, claim.token, ms)
+    shares().take(key, state, claim.token, ms)
   elseif claim.form == "h" then
     redis.call("HSET", key, claim.token, 1)
     redis.call("PEXPIRE", key, clock.format(ms))
@@ -64,7 +67,7 @@ end
 -- As `take`, for a claim that has waited: the hold counts from now, not from when the token was made.
 function holds.grant(key, state, claim, ms)
   if claim.form == "z" then
-    shares.restamp(key, claim.token)
+    shares().restamp(key, claim.token)
   else
     claim.token = tokens.restamp(claim.token)
   end
@@ -75,7 +78,7 @@ end
 function holds.prolong(key, token, ms, depth)
   local kind = holds.kind(key)
   if kind == "zset" then
-    return shares.prolong(key, token, ms)
+    return shares().prolong(key, token, ms)
   end
   local holder = own_token(key, kind, token)
   if holder and (ms > 0 or depth > 0) then
@@ -91,14 +94,14 @@ end
 function holds.remove(key, token)
   local kind = holds.kind(key)
   if kind == "zset" then
-    return shares.remove(key, token)
+    return shares().remove(key, token)
   end
   return own_token(key, kind, token) and redis.call("DEL", key) == 1
 end
 
 -- Milliseconds until an expiry may let `form` in; -1 if none will.
 function holds.next_expiry(key, form)
-  local ms = form == "z" and holds.kind(key) == "zset" and shares.first_expiry(key) or redis.call("PTTL", key)
+  local ms = form == "z" and holds.kind(key) == "zset" and shares().first_expiry(key) or redis.call("PTTL", key)
   return ms == -2 and 0 or ms
 end
 

@@ -41,7 +41,7 @@ end
 
 -- Drops holders whose leases have run out. Returns whether there may be more of them.
 function shares.prune(key, state)
-  local expired = redis.call("ZRANGEBYSCORE", key, 1, clock.ms - 1, "LIMIT", 0, PRUNE_BUDGET)
+  local expired = redis.call("ZRANGEBYSCORE", key, "1", clock.format(clock.ms - 1), "LIMIT", "0", PRUNE_BUDGET)
   for _, token in ipairs(expired) do
     drop(key, state, token)
   end
@@ -85,6 +85,8 @@ function shares.judge(key, state, claim)
   if claim.companion then
     if state.empty or not holds(key, claim.companion) then
       return { err = "LOST the hold that this one builds on is gone" }
+    elseif state.limit and claim.kept + wanted > room then
+      return { err = "DEADLOCK this thread holds too many of the permits already, and would wait for ever" }
     end
     -- One side of a read/write lock is not in the way of its holder's other side.
     room = state.limit or WHOLE + weight(claim.companion)
@@ -93,11 +95,15 @@ function shares.judge(key, state, claim)
 end
 
 function shares.take(key, state, token, ms)
-  redis.call("ZADD", key, clock.ms + ms, token, -(state.used + weight(token)), "#used")
+  redis.call("ZADD", key, clock.format(clock.ms + ms), token, clock.format(-state.used - weight(token)), "#used")
   if state.empty and state.limit then
     redis.call("ZADD", key, -state.limit, "#limit")
   end
-  keep(key, state, ms)
+  if state.empty then
+    redis.call("PEXPIRE", key, clock.format(ms))
+  else
+    keep(key, state, ms)
+  end
 end
 
 -- A token is a member's name and cannot change, so the time of a later grant is kept beside it.
@@ -123,9 +129,13 @@ function shares.remove(key, token)
     return false
   end
   local state = shares.read(key)
+  if not state.resized and state.used == weight(token) then
+    redis.call("DEL", key)
+    return deadline >= clock.ms
+  end
   drop(key, state, token)
   if not state.resized then
-    local left = redis.call("ZRANGE", key, -1, -1, "WITHSCORES")[2] - clock.ms
+    local left = redis.call("ZRANGE", key, "-1", "-1", "WITHSCORES")[2] - clock.ms
     if left < 0 then
       redis.call("DEL", key)
     else
@@ -145,7 +155,7 @@ end
 
 -- Milliseconds until the first holder's lease ends; nil if there is no holder.
 function shares.first_expiry(key)
-  local deadline = redis.call("ZRANGEBYSCORE", key, 1, "+inf", "WITHSCORES", "LIMIT", 0, 1)[2]
+  local deadline = redis.call("ZRANGEBYSCORE", key, "1", "+inf", "WITHSCORES", "LIMIT", "0", "1")[2]
   return deadline and math.max(0, deadline - clock.ms)
 end
 

@@ -9,7 +9,7 @@ local notify = require("lib.notify")
 -- Bounds the time of one script. The next waiter is told to ask, and its script goes on from there.
 local ADMIT_BUDGET = 50
 -- The ticket of a claim with a companion. It goes first, as those behind may be waiting for the companion to end.
-local FRONT = 1
+local FRONT = "1"
 
 local waiters = {}
 
@@ -22,12 +22,13 @@ local function tell(claim, deadline)
   notify(ARGV[1] .. ":" .. claim.client, tokens.id(claim.token) .. " " .. clock.format(deadline))
 end
 
--- Serves the head of the queue for as long as it can go in. Returns whether anyone is left.
+-- Serves the head of the queue for as long as it can go in. Returns whether anyone is left, and whether that is only
+-- for lack of budget.
 function waiters.admit(key, queue)
   local following
   for _ = 1, ADMIT_BUDGET do
     local head
-    head, following = unpack(redis.call("ZRANGEBYSCORE", queue, FRONT, "+inf", "LIMIT", 0, 2))
+    head, following = unpack(redis.call("ZRANGEBYSCORE", queue, FRONT, "+inf", "LIMIT", "0", "2"))
     local claim = head and tokens.claim(head)
     local alive = head and alive_until(queue, claim.client) or 0
     local verdict, state
@@ -54,7 +55,7 @@ function waiters.admit(key, queue)
     end
   end
   tell(tokens.claim(following), 0)
-  return true
+  return true, true
 end
 
 -- For after a change that must stand even if nobody can be admitted, as in a migrating slot. Polls make up for it.
@@ -63,7 +64,7 @@ function waiters.wake(key, queue)
 end
 
 function waiters.refresh(queue, client, ms)
-  if redis.call("ZADD", queue, -(clock.ms + ms), "~" .. client) == 1 then
+  if redis.call("ZADD", queue, clock.format(-clock.ms - ms), "~" .. client) == 1 then
     redis.call("ZREMRANGEBYSCORE", queue, -clock.ms, 0)
   end
 end
@@ -72,9 +73,9 @@ end
 function waiters.join(queue, entry, claim, ms)
   local ticket = tonumber(redis.call("ZSCORE", queue, entry))
   if not ticket then
-    ticket = claim.companion and FRONT
-      or math.max(clock.us, (redis.call("ZRANGE", queue, -1, -1, "WITHSCORES")[2] or 0) + 1)
-    redis.call("ZADD", queue, ticket, entry)
+    ticket = claim.companion and tonumber(FRONT)
+      or math.max(clock.us, (redis.call("ZRANGE", queue, "-1", "-1", "WITHSCORES")[2] or 0) + 1)
+    redis.call("ZADD", queue, clock.format(ticket), entry)
   end
   waiters.refresh(queue, claim.client, ms)
   redis.call("PEXPIRE", queue, clock.format(ms))
@@ -89,7 +90,7 @@ end
 
 -- The first entry with an ordinary ticket, and that ticket.
 function waiters.head(queue)
-  local entry, ticket = unpack(redis.call("ZRANGEBYSCORE", queue, FRONT + 1, "+inf", "WITHSCORES", "LIMIT", 0, 1))
+  local entry, ticket = unpack(redis.call("ZRANGEBYSCORE", queue, "2", "+inf", "WITHSCORES", "LIMIT", "0", "1"))
   return entry, tonumber(ticket) or 0
 end
 

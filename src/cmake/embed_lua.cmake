@@ -2,13 +2,14 @@
 #
 #   cmake -DLUA_DIR=<dir> -DNAMES=<name,name,...> -DOUTPUT=<header> -P embed_lua.cmake
 #
-# Redis has no `require`, so a line `local x = require("lib.y")` is replaced by the text of lib/y.lua, once per
-# script and after the libraries that it requires itself.
+# Redis has no `require`, so each `require("lib.x")` becomes a call of a function that has the text of lib/x.lua, and
+# runs it on first use. These functions go just before the script's first `local x = require(...)`, so a script pays
+# only for the libraries that a call reaches.
 #
 # Lua text is only ever held in quoted strings: in a CMake list its semicolons and brackets would be syntax.
 cmake_minimum_required(VERSION 3.22)
 
-set(require_line "\nlocal ([A-Za-z0-9_]+) = require\\(\"lib\\.([A-Za-z0-9_]+)\"\\)[^\n]*")
+set(require_call "require\\(\"lib\\.([a-z_]+)\"\\)")
 
 # Reads a file without its whole-line comments and empty lines. Each line comes after a newline.
 function(read_code path out)
@@ -22,57 +23,32 @@ function(read_code path out)
   set(${out} "${text}" PARENT_SCOPE)
 endfunction()
 
-# Cuts `text_var` at its first require line: sets `before`, `variable` and `library`, and leaves the remainder.
-function(cut_at_require text_var)
-  string(REGEX MATCH "${require_line}" line "${${text_var}}")
-  set(variable "${CMAKE_MATCH_1}" PARENT_SCOPE)
-  set(library "${CMAKE_MATCH_2}" PARENT_SCOPE)
-  string(FIND "${${text_var}}" "${line}" start)
-  string(LENGTH "${line}" length)
-  math(EXPR end "${start} + ${length}")
-  string(SUBSTRING "${${text_var}}" 0 ${start} before)
-  string(SUBSTRING "${${text_var}}" ${end} -1 after)
-  set(before "${before}" PARENT_SCOPE)
-  set(${text_var} "${after}" PARENT_SCOPE)
-endfunction()
-
-# Appends a library to `source` unless `script` has it already. `requirers` lists the libraries that led here.
-function(append_library script name local requirers)
-  if(name IN_LIST requirers)
-    message(FATAL_ERROR "${script}.lua: lib.${name} requires itself through ${requirers}")
-  endif()
-  get_property(bound GLOBAL PROPERTY "${script}/${name}")
-  if(DEFINED bound)
-    if(NOT bound STREQUAL local)
-      message(FATAL_ERROR "${script}.lua: lib.${name} is bound to both '${bound}' and '${local}'")
+# Appends to `loaders` the libraries that `code` requires and `included` lacks, each after those that it requires.
+function(add_loaders code)
+  string(REGEX MATCHALL "${require_call}" calls "${code}")
+  foreach(call IN LISTS calls)
+    string(REGEX REPLACE "${require_call}" "\\1" name "${call}")
+    if(NOT name IN_LIST included)
+      list(APPEND included "${name}")
+      read_code("${LUA_DIR}/lib/${name}.lua" body)
+      add_loaders("${body}")
+      string(APPEND loaders "\nlocal lib_${name}\nlocal function require_${name}()"
+        "\nlib_${name} = lib_${name} or (function()${body}\nend)()\nreturn lib_${name}\nend")
     endif()
-    return()
-  endif()
-  set_property(GLOBAL PROPERTY "${script}/${name}" "${local}")
-
-  read_code("${LUA_DIR}/lib/${name}.lua" rest)
-  list(APPEND requirers "${name}")
-  set(body "")
-  while(rest MATCHES "${require_line}")
-    cut_at_require(rest)
-    string(APPEND body "${before}")
-    append_library("${script}" "${library}" "${variable}" "${requirers}")
-  endwhile()
-  set(source "${source}\nlocal ${local} = (function()${body}${rest}\nend)()" PARENT_SCOPE)
+  endforeach()
+  set(included "${included}" PARENT_SCOPE)
+  set(loaders "${loaders}" PARENT_SCOPE)
 endfunction()
 
 function(script_source script out)
-  read_code("${LUA_DIR}/${script}.lua" rest)
-  set(source "")
-  while(rest MATCHES "${require_line}")
-    cut_at_require(rest)
-    string(APPEND source "${before}")
-    append_library("${script}" "${library}" "${variable}" "")
-  endwhile()
-  string(STRIP "${source}${rest}" source)
-  if(source MATCHES "[^A-Za-z0-9_.]require *[(\"']")
-    message(FATAL_ERROR "${script}.lua: a require must be a line of the form: local x = require(\"lib.y\")")
-  endif()
+  read_code("${LUA_DIR}/${script}.lua" code)
+  add_loaders("${code}")
+  string(REGEX MATCH "\nlocal [a-z_]+ = ${require_call}" first "${code}")
+  string(FIND "${code}" "${first}" start)
+  string(SUBSTRING "${code}" 0 ${start} before)
+  string(SUBSTRING "${code}" ${start} -1 after)
+  string(REGEX REPLACE "${require_call}" "require_\\1()" source "${before}${loaders}${after}")
+  string(STRIP "${source}" source)
   set(${out} "${source}" PARENT_SCOPE)
 endfunction()
 

@@ -111,10 +111,7 @@ std::optional<Failure> failure_of(const net::Response& response, std::string_vie
     }
     return net::to_failure(reply, verb);
   }
-  if (response.acks == net::Acks::incomplete) {
-    return Failure{Errc::not_replicated,
-                   "not every replica acknowledged the write; to settle for fewer, set replica_acks"};
-  }
+  if (response.acks == net::Acks::incomplete) return net::unreplicated();
   return std::nullopt;
 }
 
@@ -127,11 +124,11 @@ Result<bool> read_held(const net::Response& response) {
 }
 
 Result<Status> read_status(const net::Response& response) {
-  if (response.reply == nullptr || response.reply->elements.size() != 3) {
-    return failure_of(response, "EVALSHA").value_or(nonsense());
-  }
+  // While the replicas lag, what makes a lock busy may be a grant that is about to be rolled back.
+  if (auto failure = failure_of(response, "EVALSHA")) return *std::move(failure);
   const Reply& reply = *response.reply;
-  if (!std::ranges::all_of(reply.elements, [](const Reply& part) { return part.is(Reply::Type::integer); }) ||
+  if (reply.elements.size() != 3 ||
+      !std::ranges::all_of(reply.elements, [](const Reply& part) { return part.is(Reply::Type::integer); }) ||
       reply[1].integer < 0) {
     return nonsense();
   }

@@ -39,10 +39,10 @@ Mint::Mint() {
 
 std::string_view Mint::client() const noexcept { return std::string_view{origin_}.substr(0, client_length); }
 
-Token Mint::make(const Terms& terms, std::string_view companion) {
+Token Mint::make(const Terms& terms, Companion companion) {
   Token token;
   std::string& entry = token.entry_;
-  entry.reserve(72 + origin_.size() + terms.options.label.size() + companion.size());
+  entry.reserve(72 + origin_.size() + terms.options.label.size() + companion.token.size());
   entry += static_cast<char>(terms.form);
   entry += ' ';
   append(entry, terms.lease.count());
@@ -63,7 +63,7 @@ Token Mint::make(const Terms& terms, std::string_view companion) {
   entry += terms.options.label;
   token.length_ = static_cast<std::uint16_t>(entry.size() - token.start_);
 
-  if (!companion.empty()) entry.append(1, '\n').append(companion);
+  if (!companion.token.empty()) entry += fmt::format("\n{} {}", companion.permits, companion.token);
   return token;
 }
 

@@ -35,8 +35,12 @@ class Mint {
 
   [[nodiscard]] std::string_view client() const noexcept;
 
-  /// `companion` is the token of a hold that the caller keeps meanwhile, or empty.
-  [[nodiscard]] Token make(const Terms& terms, std::string_view companion);
+  /// A hold that the caller keeps meanwhile.
+  struct Companion {
+    std::string_view token;  ///< Empty if there is none.
+    std::int64_t permits;    ///< Of all such holds together.
+  };
+  [[nodiscard]] Token make(const Terms& terms, Companion companion);
 
  private:
   Uuids uuids_;

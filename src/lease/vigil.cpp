@@ -8,10 +8,10 @@
 namespace redislock::lease {
 namespace {
 
-// Polls start often, as another library's release sends no message, and grow rare. The longest pause keeps
-// the promise of a second, and leaves a waiter's lease room for one poll that is late.
+// The longest pause keeps the promise of a second, and leaves a waiter's lease room for one poll that is
+// late.
 constexpr std::chrono::nanoseconds shortest_pause = 25ms;
-constexpr std::chrono::nanoseconds longest_pause = 825ms;
+constexpr std::chrono::nanoseconds longest_pause = 900ms;
 
 }  // namespace
 
@@ -22,7 +22,8 @@ Vigil::~Vigil() {
   if (channel_ != nullptr) engine_.channels().leave(*channel_, *this);
 }
 
-void Vigil::keep(const protocol::Status& status, net::Acks acks, TimePoint sent, TimePoint since) {
+void Vigil::keep(const protocol::Status& status, net::Acks acks, TimePoint sent,
+                 std::chrono::nanoseconds pause) {
   end_outage();
   asked_at_ = sent;
   server_time_ = status.server_time;
@@ -35,7 +36,7 @@ void Vigil::keep(const protocol::Status& status, net::Acks acks, TimePoint sent,
   }
 
   const TimePoint now = engine_.now();
-  const auto pause = std::clamp<std::chrono::nanoseconds>((now - since) / 2, shortest_pause, longest_pause);
+  pause = std::clamp(pause, shortest_pause, longest_pause);
   TimePoint due = pause > 4 * shortest_pause ? on_grid(sent + pause, shortest_pause) : now + pause;
   if (status.next_expiry) due = std::min(due, now + *status.next_expiry + 1ms);
   engine_.timers().hasten(*this, due);
@@ -75,13 +76,14 @@ void Vigil::polled(const net::Response& response, TimePoint sent) {
   if (!status && protocol::may_pass(status.failure())) note_outage(sent);
 
   // Whoever has left the queue, or cannot be sure, finds out why by asking for the lock.
-  TimePoint oldest = never;
+  constexpr auto nobody_waits = std::chrono::nanoseconds::max();
+  auto pause = nobody_waits;
   room_.for_each_contender([&](Waiter& waiter) {
     if (!waiter.parked()) return;
     if (!status || status->ticket == 0 || waiter.ticket() < status->ticket) return waiter.ask();
-    oldest = std::min(oldest, waiter.since());
+    pause = std::min(pause, waiter.poll_pause());
   });
-  if (oldest != never) keep(*status, response.acks, sent, oldest);
+  if (pause != nobody_waits) keep(*status, response.acks, sent, pause);
   if (std::exchange(poll_again_, false)) poll_soon();
 }
 

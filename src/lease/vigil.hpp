@@ -21,8 +21,8 @@ class Vigil final : public Timer, public Link<Vigil> {
   Vigil& operator=(const Vigil&) = delete;
   ~Vigil() override;
 
-  /// Takes the news, asked for at `sent`, that a waiter who came at `since` has to wait on.
-  void keep(const protocol::Status& status, net::Acks acks, TimePoint sent, TimePoint since);
+  /// Takes the news, asked for at `sent`, that a waiter has to wait on, and polls within about `pause`.
+  void keep(const protocol::Status& status, net::Acks acks, TimePoint sent, std::chrono::nanoseconds pause);
 
   void poll_soon();
 

@@ -61,7 +61,6 @@ bool Waiter::meet_own_holds(Owner stuck) {
   if (reenter()) return false;
   Hold* beside = companion_.get();
   bool in_the_way = false;
-  std::int64_t permits = claim.permits;
 
   const auto meet = [&](Hold& hold) {
     if (&hold == companion_.get() || !hold.valid()) return;
@@ -72,9 +71,8 @@ bool Waiter::meet_own_holds(Owner stuck) {
       beside = &hold;
     } else if (stuck && hold.pinned_to() == stuck) {
       // It shares with this claim, but must not queue behind those who wait for that hold to end.
-      permits += held.permits;
-      in_the_way |=
-          terms_->exclusive() || held.role != claim.role || (claim.limit > 0 && permits > claim.limit);
+      in_the_way |= terms_->exclusive() || held.role != claim.role;
+      kept_permits_ += held.permits;
       if (beside == nullptr) beside = &hold;
     }
   };
@@ -129,8 +127,9 @@ void Waiter::ask() {
   state_ = State::idle;
   const bool last = engine_.now() >= deadline_;
   engine_.timers().cancel(*this);
-  // In Redisson's dialect there is no queue, and this gives other clients their chance.
-  if (room_->releasing() && (last || terms_->dialect == Dialect::redisson)) {
+  // An upgrade must not meet its own earlier attempt. In Redisson's dialect there is no queue, and this gives
+  // other clients their chance.
+  if (room_->releasing() && (last || companion_ || terms_->dialect == Dialect::redisson)) {
     held_for_ = room_->releases_begun();
     return room_->move(*this, Room::Place::held_back);
   }
@@ -143,7 +142,8 @@ void Waiter::send() {
   sent_ = engine_.now();
   told_.reset();
   const bool fresh = token_.empty();
-  if (fresh) token_ = engine_.mint().make(*terms_, companion_ ? companion_->token().text() : "");
+  if (fresh)
+    token_ = engine_.mint().make(*terms_, {companion_ ? companion_->token().text() : "", kept_permits_});
 
   // SET is all that a free lock needs, but it tells nothing of one that is not.
   const bool plain = (terms_->form == Form::string || terms_->form == Form::once) && !terms_->options.fair;
@@ -212,10 +212,17 @@ void Waiter::park(const protocol::Status& status, const net::Response& response)
   state_ = State::parked;
   ticket_ = status.ticket;
   backoff_ = {};
-  room_->vigil().keep(status, response.acks, sent_, since_);
+  outage_since_ = never;
+  room_->vigil().keep(status, response.acks, sent_, poll_pause());
   engine_.timers().set(*this, deadline_);
   // With a copy in doubt, the message may be from before whatever made Redis say busy.
   if (told_) tell(response.in_doubt ? 0ms : *told_);
+}
+
+// Polls start often, as another library's release sends no message, and grow rare. But a grant lasts for a
+// lease at most, and must be found in that time even if its message is lost.
+std::chrono::nanoseconds Waiter::poll_pause() const noexcept {
+  return std::min<std::chrono::nanoseconds>(engine_.now() - since_, terms_->lease) / 2;
 }
 
 void Waiter::tell(milliseconds deadline) {
@@ -258,8 +265,8 @@ void Waiter::suffer(const Failure& failure) {
     return ask();
   }
   if (!protocol::may_pass(failure)) return fail(failure);
-  const TimePoint outage_since = std::max(since_, room_->vigil().note_outage(sent_));
-  const TimePoint give_up = std::min(deadline_, outage_since + engine_.options().outage_timeout);
+  outage_since_ = std::min(outage_since_, std::max(since_, room_->vigil().note_outage(sent_)));
+  const TimePoint give_up = std::min(deadline_, outage_since_ + engine_.options().outage_timeout);
   if (engine_.now() >= give_up) return fail(failure);
   state_ = State::pausing;
   engine_.timers().set(*this, std::min(give_up, engine_.now() + backoff_.next()));

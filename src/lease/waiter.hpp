@@ -43,7 +43,7 @@ class Waiter final : public Task, public Link<Waiter> {
   [[nodiscard]] Owner owner() const noexcept { return owner_; }
   [[nodiscard]] bool parked() const noexcept { return state_ == State::parked; }
   [[nodiscard]] std::int64_t ticket() const noexcept { return ticket_; }
-  [[nodiscard]] TimePoint since() const noexcept { return since_; }
+  [[nodiscard]] std::chrono::nanoseconds poll_pause() const noexcept;
 
  private:
   friend class Room;
@@ -90,10 +90,12 @@ class Waiter final : public Task, public Link<Waiter> {
   Token token_;
   /// A hold that the caller keeps meanwhile, and that those in the queue may be waiting for.
   std::shared_ptr<Hold> companion_;
+  std::int64_t kept_permits_{0};
   Owner owner_;
   TimePoint since_;
   TimePoint deadline_;
   TimePoint sent_;
+  TimePoint outage_since_{never};
   std::int64_t ticket_{0};
   /// What a message said while a request was in flight.
   std::optional<milliseconds> told_;

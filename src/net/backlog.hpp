@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <initializer_list>
 #include <iterator>
 #include <vector>
 
@@ -14,6 +15,10 @@ namespace redislock::net {
 class Backlog {
  public:
   enum Kind : std::size_t { quick, durable, ordered, renewal, kinds };
+
+  /// Enough to make the system calls cheap, and few enough for Redis to work on one batch while this
+  /// process works on another.
+  static constexpr std::size_t most_per_batch = 256;
 
   void push(Request&& request) { queues_[kind_of(request.command)].push_back(std::move(request)); }
 
@@ -31,15 +36,16 @@ class Backlog {
   bool take(Kind kind, std::vector<Request>& batch) {
     std::deque<Request>& queue = queues_[kind];
     if (queue.empty()) return false;
-    const auto end = queue.begin() + std::min(std::ssize(queue), most_per_batch);
+    const auto end = queue.begin() + static_cast<std::ptrdiff_t>(std::min(queue.size(), most_per_batch));
     batch.insert(batch.end(), std::make_move_iterator(queue.begin()), std::make_move_iterator(end));
     queue.erase(queue.begin(), end);
     return true;
   }
 
-  [[nodiscard]] std::vector<Request> take_all() {
+  [[nodiscard]] std::vector<Request> take_all(std::initializer_list<Kind> wanted = {quick, durable, ordered,
+                                                                                    renewal}) {
     std::vector<Request> all;
-    for (const Kind kind : {quick, durable, ordered, renewal}) {
+    for (const Kind kind : wanted) {
       while (take(kind, all)) {
       }
     }
@@ -47,10 +53,6 @@ class Backlog {
   }
 
  private:
-  /// Enough to make the system calls cheap, and few enough for Redis to work on one batch while this
-  /// process works on another.
-  static constexpr std::ptrdiff_t most_per_batch = 256;
-
   static Kind kind_of(const Command& command) noexcept {
     if (command.traffic == Traffic::ordered) return ordered;
     if (command.traffic == Traffic::renewal) return renewal;

@@ -207,7 +207,7 @@ Acks Batch::acks_of(const Command& command) const {
     return context_.census.required() == 0 ? Acks::none : Acks::complete;
   }
   if (waited_for_ == 0) return Acks::none;
-  return acknowledged_ >= waited_for_ ? Acks::complete : Acks::incomplete;
+  return lacks_acks() ? Acks::incomplete : Acks::complete;
 }
 
 void Batch::deliver(const Recipient& recipient) {

@@ -33,6 +33,7 @@ class Batch {
   [[nodiscard]] Result<Done> take(Reply reply, Connection& connection);
 
   [[nodiscard]] bool finished() const noexcept { return next_expected_ == expected_.size(); }
+  [[nodiscard]] bool lacks_acks() const noexcept { return acknowledged_ < waited_for_; }
   [[nodiscard]] TimePoint started() const noexcept { return started_; }
   [[nodiscard]] TimePoint deadline() const noexcept { return deadline_; }
 

@@ -4,6 +4,15 @@
 #include <redislock/display.hpp>
 
 namespace redislock::net {
+namespace {
+
+/// Below this, a round trip costs more in system calls than in waiting.
+constexpr auto nearby = 200us;
+
+/// For when the lanes that are under way turn out to be slow.
+constexpr auto longest_delay = 2ms;
+
+}  // namespace
 
 Node::Node(const Shared& shared, Address address, PubSub pub_sub)
     : shared_{shared},
@@ -34,7 +43,8 @@ void Node::submit(Request&& request) {
   backlog_.push(std::move(request));
   if (!up_) start_keeper();
   // Otherwise the next lane to come free sees to it.
-  if (std::ranges::count(lanes_, Lane::State::idle, &Lane::state) > 0) Cork::note(*this);
+  if (std::ranges::count(lanes_, Lane::State::idle, &Lane::state) > 0 && !lets_backlog_grow())
+    Cork::note(*this);
 }
 
 void Node::listen(const std::string& channel) {
@@ -67,13 +77,35 @@ void Node::send_batches(Patience patience) {
   }
 }
 
+// Under load, the first caller to find a lane idle would otherwise take it for a batch of one.
+bool Node::lets_backlog_grow() {
+  std::size_t under_way = 0;
+  for (const Lane& lane : lanes_) under_way += lane.load;
+  if (under_way < ordinary_lanes || quickest_answer_ > nearby || backlog_.empty() ||
+      backlog_.size() >= std::min(under_way, Backlog::most_per_batch)) {
+    return false;
+  }
+  if (send_by_ == never) shared_.reactor.wake_at(nudge_, send_by_ = Clock::now() + longest_delay);
+  return send_by_ != TimePoint::min();
+}
+
+void Node::nudge() {
+  const std::scoped_lock lock{mutex_};
+  if (Clock::now() < send_by_) return shared_.reactor.wake_at(nudge_, send_by_);
+  send_by_ = TimePoint::min();
+  Cork::note(*this);
+}
+
 Node::Lane* Node::load_a_lane(TimePoint now) {
+  if (lets_backlog_grow()) return nullptr;
   for (Lane& lane : lanes_) {
     if (lane.state != Lane::State::idle) continue;
     std::vector<Request> requests = take_batch_for(lane);
     if (requests.empty()) continue;
     lane.state = Lane::State::driven;
     lane.busy_since = now;
+    lane.load = requests.size();
+    send_by_ = never;
     lane.batch = std::make_unique<Batch>(context_, std::move(requests));
     return &lane;
   }
@@ -147,9 +179,13 @@ void Node::resume(Lane& lane) {
 
 void Node::complete(Lane& lane) {
   const std::unique_ptr<Batch> batch = std::move(lane.batch);
+  const Clock::duration took = Clock::now() - batch->started();
   {
     const std::scoped_lock lock{mutex_};
     last_answered_ = std::max(last_answered_, batch->started());
+    quickest_answer_ = std::min(quickest_answer_, took);
+    // Each further batch would wait as long for the same replica, and the last of many for minutes.
+    if (batch->lacks_acks()) refuse(backlog_.take_all({Backlog::durable, Backlog::ordered}), unreplicated());
     vacate(lane, lane.generation == generation_ ? Lane::State::idle : Lane::State::closed);
   }
   batch->deliver(recipient_);
@@ -174,6 +210,7 @@ void Node::time_out(Lane& lane) {
 void Node::vacate(Lane& lane, Lane::State state) {
   lane.state = state;
   lane.busy_since = never;
+  lane.load = 0;
   lane.awaits_replicas = lane.keeps_order = false;
   if (state == Lane::State::closed) {
     lane.connection.reset();

@@ -85,6 +85,7 @@ class Node final : public Outlet {
     unsigned generation{0};
     Reactor::Id watch{};
     TimePoint busy_since{never};
+    std::size_t load{0};  ///< The requests in its batch.
     bool awaits_replicas{false};
     bool keeps_order{false};
   };
@@ -100,8 +101,10 @@ class Node final : public Outlet {
   void complete(Lane& lane);
   void abandon(Lane& lane, const Failure& cause);
   void time_out(Lane& lane);
+  void nudge();
 
   // These need the mutex.
+  [[nodiscard]] bool lets_backlog_grow();
   [[nodiscard]] Lane* load_a_lane(TimePoint now);
   [[nodiscard]] std::vector<Request> take_batch_for(Lane& lane);
   void vacate(Lane& lane, Lane::State state);
@@ -132,6 +135,9 @@ class Node final : public Outlet {
   Failure last_cause_;
   TimePoint last_answered_;  ///< When the latest batch that has been answered was sent.
   std::optional<Failure> retired_;
+  Clock::duration quickest_answer_{Clock::duration::max()};
+  TimePoint send_by_{never};  ///< Until when the backlog may be left to grow.
+  Reactor::Id nudge_{};
 
   Breaker breaker_;
   Health health_;

@@ -35,6 +35,7 @@ void Node::retire(const Failure& cause) {
   keeper_.request_stop();
   keeper_.join();
   subscriber_->stop();
+  shared_.reactor.remove(nudge_);
   for (const Lane& lane : lanes_) shared_.reactor.remove(lane.watch);
 }
 
@@ -47,6 +48,7 @@ void Node::drop_connections(const Failure& cause) {
   subscriber_->attach(nullptr);
   subscriber_up_ = false;
   census_.forget_freshness();
+  quickest_answer_ = Clock::duration::max();
   next_dial_ = next_subscription_ = last_dial_ + redial_spacing;
   if (std::exchange(up_, false)) {
     health_.silent_since = Clock::now();
@@ -76,6 +78,9 @@ void Node::start_keeper() {
       if (const auto self = weak.lock()) resume(lane);
     });
   }
+  nudge_ = shared_.reactor.add([this, weak] {
+    if (const auto self = weak.lock()) nudge();
+  });
   subscriber_->start([this, weak] {
     const auto self = weak.lock();
     if (!self) return;

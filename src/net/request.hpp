@@ -46,6 +46,11 @@ enum class Acks : std::uint8_t {
   incomplete,  ///< Only for `Durability::replicas`: the write stands, but a failover could undo it.
 };
 
+[[nodiscard]] inline Failure unreplicated() {
+  return {Errc::not_replicated,
+          "not every replica acknowledges writes; to settle for fewer, set replica_acks"};
+}
+
 /// What became of a command. It is valid only during the call that is given it.
 struct Response {
   const Reply* reply{nullptr};      ///< It may be an error. Null if there is a failure.
