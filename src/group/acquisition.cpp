@@ -165,7 +165,7 @@ class Acquisition : public std::enable_shared_from_this<Acquisition> {
     if (!verdict) return;
     switch (*verdict) {
       case Verdict::won:
-        return succeed();
+        return standing_.drop_false_reentry() ? sweep() : succeed();
       case Verdict::undecided:
         return overdue_at_ == never ? await_stragglers() : void();
       case Verdict::look:

@@ -100,6 +100,7 @@ bool Hold::admit(const MemberPtr& member) {
 
 // The group's `lost` fires from within a member's, so users' callbacks run where they do for any lock.
 void Hold::watch(lease::Member& member) {
+  member.in_group = true;
   std::list<Watch> watch;
   watch.emplace_back(member.lost(), [weak = weak_from_this()] {
     if (const auto self = weak.lock()) self->on_member_lost();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 namespace redislock::group {
 namespace {
@@ -42,8 +43,15 @@ Slots Standing::from(const Slot& slot) const {
 }
 
 void Standing::begin_sweep(Owner owner) {
-  swept_at_ = Clock::now();
-  reentering_ = roster_.kind == Kind::red_lock && roster_.options.reentrant && roster_.depth(owner) > 0;
+  // After the first sweep, the depth includes the members that this call has kept.
+  const bool first_sweep = std::exchange(swept_at_, Clock::now()) == TimePoint{};
+  if (first_sweep) reentering_ = owner && roster_.kind == Kind::red_lock && roster_.options.reentrant;
+  reentering_ = reentering_ && roster_.depth(owner) > 0;
+}
+
+bool Standing::drop_false_reentry() {
+  const auto proven = [](const Slot* slot) { return granted(slot) && slot->member->in_group; };
+  return count(order_, proven) < roster_.quorum && std::exchange(reentering_, false);
 }
 
 std::optional<Verdict> Standing::verdict(TimePoint overdue_at) {

@@ -42,6 +42,10 @@ class Standing {
   /// Whether the owner has the Redlock already. Then it re-enters the members that it has, and no others.
   [[nodiscard]] bool reentering() const noexcept { return reentering_; }
 
+  /// For `Verdict::won`. If what was re-entered is no hold, but only what another call of the owner keeps
+  /// while it waits, the call goes on as a new acquisition, and this returns true.
+  [[nodiscard]] bool drop_false_reentry();
+
   /// Empty while a quorum has neither answered nor been ruled out.
   [[nodiscard]] std::optional<Verdict> verdict(TimePoint overdue_at);
 

@@ -25,6 +25,9 @@ class Member : public detail::Hold {
 
   /// The fencing token of the group that has this hold, for a group that re-enters it; else zero.
   std::atomic<std::uint64_t> group_token{0};
+
+  /// Whether a group has won with this hold.
+  std::atomic<bool> in_group{false};
 };
 
 }  // namespace redislock::lease

@@ -4,6 +4,7 @@
 #include <redislock/red_lock.hpp>
 #include <thread>
 
+#include "support/handled.hpp"
 #include "support/primitives.hpp"
 #include "support/suite.hpp"
 
@@ -292,6 +293,31 @@ TEST_F(Quorum, AServerThatRestartedEmptyGivesNoSecondMajority) {
     EXPECT_TRUE(theirs.try_acquire(default_timeout));
     ASSERT_TRUE(ends_up_on({}));
   }
+}
+
+TEST_F(Quorum, NorDoesAWaiterReenterWhatItOrItsOwnerHasKept) {
+  // A waiter keeps the servers whose run ids come before that of its obstacle.
+  const auto run_id = [&](std::size_t server) { return servers[server].info("run_id"); };
+  Indices order{0, 1, 2, 3, 4};
+  std::ranges::sort(order, {}, run_id);
+  const std::size_t unused = order[0], restarted = order[1], obstacle = order[4];
+  const auto three = [&] {
+    const auto all = urls();
+    return RedLock{connect({all[unused], all[restarted], all[obstacle]}), "name", {.reentrant = true}};
+  };
+  occupy({unused});
+  const LockGuard holder{three()};
+  vacate({unused});
+  do servers[restarted].restart();
+  while (run_id(restarted) > run_id(obstacle));
+
+  const RedLock lock = three();
+  EXPECT_FALSE(start_acquire(lock, 300ms).get().guard.held());
+  const Lockable request = lock.owned_by(Owner::unique());
+  Handled<Acquired> waiter = start_acquire(request, 1s);
+  ASSERT_TRUE(eventually([&] { return has(obstacle, "redislock:queue:name") || waiter.finishes({}); }));
+  EXPECT_FALSE(start_acquire(request).get().guard.held());
+  EXPECT_FALSE(waiter.get().guard.held());
 }
 
 TEST_F(Quorum, NorDoesItWhileTheHoldersOtherServersAreOutOfReach) {
