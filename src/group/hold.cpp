@@ -198,9 +198,11 @@ void Hold::extend(Duration lease, Completion<Done> done) {
     member.extend(lease,
                   [reply](const Result<Done>& outcome) { reply(outcome ? Number{0} : outcome.failure()); });
   };
-  poll(members(), roster_->quorum, ask, [done = std::move(done)](const Number& outcome) mutable {
-    done(outcome ? Result<Done>{Done{}} : outcome.failure());
-  });
+  // `done` may need the dispatcher, which lives as long as the hold.
+  poll(members(), roster_->quorum, ask,
+       [self = shared_from_this(), done = std::move(done)](const Number& outcome) mutable {
+         done(outcome ? Result<Done>{Done{}} : outcome.failure());
+       });
 }
 
 void Hold::release(Duration /*remember_for*/, Function<void(Release)> done) noexcept {

@@ -4,6 +4,7 @@
 #include <redislock/red_lock.hpp>
 #include <thread>
 
+#include "session.hpp"
 #include "support/handled.hpp"
 #include "support/primitives.hpp"
 #include "support/suite.hpp"
@@ -240,6 +241,22 @@ TEST_F(Quorum, KeepsLostAndUnreachableApart) {
   vacate({0, 1});
   EXPECT_FAILS(guard.extend(1min), Errc::lost, "name");
   EXPECT_TRUE(fires(guard.lost()));
+}
+
+TEST_F(Quorum, AnExtensionMayOutlastItsGuardAndTheFirstClient) {
+  const Client second{proxies.emplace_back(servers[1]).url(), {.command_timeout = 300ms}};
+  std::weak_ptr<Core> first_core;
+  Handled<std::error_code> extended;
+  {
+    const Client first{servers[0].url()};
+    first_core = redislock::detail::Access::session(first)->core();
+    const LockGuard guard{RedLock{{first, second}, "name"}};
+    proxies[0].hold();
+    guard.async_extend(1min, extended.handler());
+  }
+  EXPECT_TRUE(!first_core.expired() || extended.finishes(1s));
+  proxies[0].pass();
+  EXPECT_TRUE(extended.get());
 }
 
 TEST_F(Quorum, ValidityIsTheQuorumsLessElapsedTimeAndDrift) {
