@@ -4,6 +4,7 @@
 #include <coroutine>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <redislock/detail/result.hpp>
 #include <redislock/detail/stop_relay.hpp>
@@ -14,7 +15,8 @@
 
 namespace redislock {
 
-/// Has an event loop call `resume`. It is called on the client's handler thread.
+/// Has an event loop call `resume`. It is called on the client's handler thread, and never once the coroutine
+/// has been destroyed. That destruction waits for a call that is under way, so it must not wait for the loop.
 using Scheduler = std::function<void(std::function<void()> resume)>;
 
 /// The choices that every `co_await` offers.
@@ -42,8 +44,7 @@ class AwaitOptions {
 
 namespace detail {
 
-/// What a suspended coroutine shares with its call. It outlives a coroutine that is destroyed, and then
-/// takes the result with it, which releases a grant.
+/// What a suspended coroutine shares with its call. It outlives a coroutine that is destroyed.
 template <class T>
 struct Suspension {
   /// Resuming and abandoning exclude each other: only the first to ask may go on.
@@ -53,7 +54,18 @@ struct Suspension {
     if (claim()) coroutine.resume();
   }
 
+  /// Lets go of the scheduler, whose loop may be destroyed next, and of the result, which releases a grant.
+  void abandon() noexcept {
+    if (!claim()) return;
+    cancel.request_stop();
+    const std::scoped_lock lock{mutex};
+    scheduler = nullptr;
+    result.reset();
+  }
+
   std::coroutine_handle<> coroutine;
+  std::recursive_mutex
+      mutex;  ///< Keeps `abandon` and the delivery apart. A scheduler may run its loop inline.
   Scheduler scheduler;
   std::atomic<bool> claimed{false};
   std::optional<Result<T>> result;
@@ -75,10 +87,13 @@ class Resumer {
   }
 
   void operator()(Result<T> result) const {
+    std::unique_lock lock{suspension_->mutex};
+    if (suspension_->claimed) return;
     suspension_->result.emplace(std::move(result));
-    if (suspension_->scheduler) {
-      suspension_->scheduler([suspension = suspension_] { suspension->resume(); });
+    if (const Scheduler scheduler = std::exchange(suspension_->scheduler, nullptr)) {
+      scheduler([suspension = suspension_] { suspension->resume(); });
     } else {
+      lock.unlock();
       suspension_->resume();
     }
   }
@@ -107,7 +122,7 @@ class [[nodiscard]] Awaitable : public AwaitOptions<Awaitable<T>> {
   Awaitable& operator=(Awaitable&&) = delete;
 
   ~Awaitable() {
-    if (suspension_ && suspension_->claim()) suspension_->cancel.request_stop();
+    if (suspension_) suspension_->abandon();
   }
 
   [[nodiscard]] bool await_ready() const noexcept { return false; }

@@ -251,8 +251,20 @@ TEST_F(Coroutine, DestroyedWithTheGrantInItsLoopReleasesIt) {
   ASSERT_TRUE(eventually([&] { return loop.has_work(); }));
   ASSERT_TRUE(exists(server, "name"));
   task.destroy();
-  EXPECT_TRUE(becomes_free("name"));
+  EXPECT_TRUE(eventually([&] { return !exists(server, "name"); }));  // though the loop does not run
+  loop.poll();
   EXPECT_FALSE(guard);
+}
+
+TEST_F(Coroutine, OnceDestroyedItNeverCallsItsScheduler) {
+  const LockGuard holder{rivals};
+  MaybeGuard guard;
+  Task task = store(co_acquire(lock, forever).resume_on(loop.scheduler()), guard);
+  ASSERT_TRUE(has_waiters(rival, "name", 1));
+  task.destroy();
+  ASSERT_TRUE(has_waiters(rival, "name", 0));
+  EXPECT_TRUE(await<MaybeGuard>(co_acquire(RedisLock{client, "later"}, default_timeout)));
+  EXPECT_FALSE(loop.has_work());
 }
 
 TEST_F(Coroutine, DestructionSweptAcrossTheGrantLeavesNothing) {
