@@ -27,13 +27,22 @@
 namespace redislock {
 namespace detail::REDISLOCK_ASIO_NAMESPACE {
 
+#ifdef REDISLOCK_ASIO_HAS_AWAITABLE
+/// In some versions of Asio, a spawned coroutine waits for the executor once more.
+template <class Callable>
+io::awaitable<void> perform_spawned(Callable& work, const LockGuard& guard) {
+  confirm_held(guard);
+  co_await perform(work, guard);
+}
+#endif
+
 /// As `job_work`, and for work that is an Asio coroutine, which is spawned on the executor of `operation`.
 template <class Handler, class Callable>
 JobWork spawning([[maybe_unused]] Operation<Handler>& operation, Callable work) {
 #ifdef REDISLOCK_ASIO_HAS_AWAITABLE
   if constexpr (requires { requires std::same_as<WorkResult<Callable>, io::awaitable<void>>; }) {
     return [&operation, work = std::move(work)](const LockGuard& guard, WorkDone done) mutable {
-      io::co_spawn(operation.executor(), perform(work, guard), std::move(done));
+      io::co_spawn(operation.executor(), perform_spawned(work, guard), std::move(done));
     };
   } else
 #endif

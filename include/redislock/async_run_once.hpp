@@ -70,6 +70,7 @@ class Job {
 
   static void run(const std::shared_ptr<Job>& job) noexcept {
     try {
+      confirm_held(job->guard_);
       job->work_(job->guard_, WorkDone{job});
     } catch (...) {
       job->thrown_ = std::current_exception();

@@ -8,6 +8,7 @@
 #include <optional>
 #include <redislock/detail/result.hpp>
 #include <redislock/detail/stop_relay.hpp>
+#include <redislock/guard.hpp>
 #include <stop_token>
 #include <system_error>
 #include <type_traits>
@@ -141,6 +142,9 @@ class [[nodiscard]] Awaitable : public AwaitOptions<Awaitable<T>> {
   T await_resume() {
     const auto suspension = std::move(suspension_);
     detail::Result<Value>& result = *suspension->result;
+    if constexpr (std::is_same_v<Value, std::optional<LockGuard>>) {
+      if (result && *result && !(*result)->held()) result = detail::lapsed();
+    }
     if (this->error_ != nullptr) return static_cast<T>(std::move(result).or_report(*this->error_));
     return static_cast<T>(std::move(result).or_throw());
   }

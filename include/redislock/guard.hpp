@@ -128,11 +128,11 @@ class LockGuard {
   /// A guard for a blocking call's hold.
   explicit LockGuard(detail::HoldPtr hold) : LockGuard{Key{}, std::move(hold), Origin::blocking} {}
 
-  /// A guard for an async call's result. It sets `error`, also if the client has gone meanwhile.
+  /// A guard for an async call's result. It sets `error`, also if the client or the hold has gone meanwhile.
   LockGuard(detail::Result<detail::HoldPtr> result, std::error_code& error)
       : LockGuard{Key{}, std::move(result).or_report(error), Origin::async} {
-    if (!hold_ || keep_alive_) return;
-    error = Errc::closed;
+    if (!hold_ || (keep_alive_ && held())) return;
+    error = keep_alive_ ? Errc::lost : Errc::closed;
     async_release();
   }
 
@@ -200,5 +200,12 @@ class LockGuard {
   std::optional<Release> outcome_;
   Origin origin_{Origin::blocking};
 };
+
+namespace detail {
+
+/// For a grant that has waited, behind handlers or in a loop, for longer than it lasted.
+[[nodiscard]] inline Failure lapsed() { return {Errc::lost, "the hold was lost before it could be used"}; }
+
+}  // namespace detail
 
 }  // namespace redislock

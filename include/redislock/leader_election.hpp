@@ -109,6 +109,7 @@ class LeaderElection {
 
     auto guard = detail::report_to(error, [&] { return stand(wait, over.get_token()); });
     if (!guard || over.stop_requested()) return Term::not_elected;
+    if (!detail::confirm_held(*guard, error)) return Term::not_elected;
 
     const detail::StopRelay on_loss{guard->lost(), over};
     detail::perform(work, *guard, over.get_token());

@@ -30,6 +30,7 @@ Cached<Find> load_once(const Client& client, std::string_view name, Find& find, 
   if (failed(error)) return std::nullopt;
 
   if (Cached<Find> value = find()) return value;
+  if (!confirm_held(guard, error)) return std::nullopt;
   return Cached<Find>{std::in_place, perform(load, guard)};
 }
 

@@ -43,7 +43,8 @@ class Lockable {
     return try_acquire({}, {}, error);
   }
 
-  /// Returns at once, and calls `handler(error, guard)` exactly once. Busy is `Errc::timeout`.
+  /// Returns at once, and calls `handler(error, guard)` exactly once. Busy is `Errc::timeout`, and a
+  /// hold that ended before the handler could run is `Errc::lost`.
   ///
   /// A client's handlers run one at a time on a thread of their own, never inside the call that was given
   /// them. They may throw, start more calls and block, though one that would wait without limit gets

@@ -23,6 +23,7 @@ Once run_once(const Client& client, std::string_view key, Duration remember_for,
   if (!hold) return otherwise;
 
   auto guard = Access::make<LockGuard>(std::move(hold));
+  if (!confirm_held(guard, error)) return Once::in_progress;
   perform_job(work, guard);
   return outcome_of(Access::finish(guard, remember_for));
 }

@@ -35,6 +35,7 @@ EitherResult<Callable, Fallback> with_lock(const Lockable& lock, Duration wait, 
       return std::nullopt;
     }
   });
+  if (guard) confirm_held(*guard, error);
   if constexpr (std::is_void_v<EitherResult<Callable, Fallback>> ||
                 std::is_default_constructible_v<EitherResult<Callable, Fallback>>) {
     if (failed(error)) return EitherResult<Callable, Fallback>();

@@ -176,6 +176,35 @@ TEST_F(SUITE, RunOnceWorksOnTheExecutorAndReportsWhatItThrew) {
   EXPECT_EQ(runs, 2);
 }
 
+TEST_F(SUITE, AHoldThatEndsInAStalledLoopIsAFailureAndStartsNoWork) {
+  const LockOptions brief{.max_hold = 200ms};
+  ErrorCode result;
+  std::exception_ptr failure;
+  aio::async_acquire(RedisLock{client, "name", brief}, forever,
+                     on_strand([&](ErrorCode error, LockGuard) { result = error; }));
+  aio::async_run_once(
+      client, "job", 1h, std::function<void()>{[] { ADD_FAILURE(); }}, forever, brief, {},
+      asio::bind_executor(strand, Finished{[&](std::exception_ptr given, Once) { failure = given; }}));
+  ASSERT_TRUE(eventually([&] { return client.metrics().total().lost == 2; }));
+  loop.run();
+  EXPECT_TRUE(result == Errc::lost);
+  ASSERT_TRUE(failure);
+  EXPECT_FAILS(std::rethrow_exception(failure), Errc::lost);
+  EXPECT_TRUE(eventually([&] { return keys(server).empty(); }));
+}
+
+TEST_F(SUITE, NorDoesSpawnedWorkStartIfTheLoopStallsAfterTheSpawn) {
+  const auto work = [](const LockGuard& guard) -> asio::awaitable<void> {
+    EXPECT_TRUE(guard.held());
+    co_return;
+  };
+  aio::async_run_once(client, "job", 1h, work, forever, {.max_hold = 200ms}, {},
+                      asio::bind_executor(strand, Finished{[](auto...) {}}));
+  loop.run_one();
+  std::this_thread::sleep_for(210ms);
+  loop.run();
+}
+
 #ifdef REDISLOCK_ASIO_HAS_SLOTS
 TEST_F(SUITE, CancellationSlotAbortsTheWaitOrGivesTheGuard) {
   const std::array types{asio::cancellation_type::terminal, asio::cancellation_type::partial,

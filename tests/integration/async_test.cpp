@@ -124,6 +124,25 @@ TEST_F(Async, ASlowHandlerCostsNobodyALeaseOrALossNotice) {
   EXPECT_TRUE(renewed.held());
 }
 
+TEST_F(Async, AHoldThatEndsBehindASlowHandlerIsAFailureAndStartsNoWork) {
+  const LockOptions brief{.max_hold = 20ms};
+  Handled<Acquired> acquired;
+  Handled<std::pair<std::exception_ptr, Once>> finished;
+  const auto on_acquired = acquired.handler();
+  const auto on_finished = finished.handler();
+  in_handler([&] {
+    RedisLock{client, "name", brief}.async_acquire(default_timeout, on_acquired);
+    async_run_once(
+        client, "job", 1h, [] { ADD_FAILURE(); }, default_timeout, brief, {}, on_finished);
+    EXPECT_TRUE(eventually([&] { return client.metrics().total().lost == 2; }));
+  });
+  EXPECT_EQ(acquired.get().error, Errc::lost);
+  const std::exception_ptr failure = finished.get().first;
+  ASSERT_TRUE(failure);
+  EXPECT_FAILS(std::rethrow_exception(failure), Errc::lost);
+  EXPECT_TRUE(eventually([&] { return keys(server).empty(); }));
+}
+
 TEST_F(Async, AThrowingHandlerReleasesItsGuardAndStopsNothing) {
   lock.async_acquire(5s,
                      [](std::error_code /*error*/, LockGuard /*guard*/) { throw std::runtime_error{"bug"}; });

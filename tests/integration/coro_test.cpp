@@ -221,6 +221,22 @@ TEST_F(Coroutine, ResumesWhereItIsToldTo) {
   EXPECT_TRUE(guard);
 }
 
+TEST_F(Coroutine, AHoldThatEndsInAStalledLoopIsAFailureAndStartsNoWork) {
+  const LockOptions brief{.max_hold = 200ms};
+  MaybeGuard guard;
+  Once outcome{};
+  Task taker =
+      store(co_acquire(RedisLock{client, "name", brief}, forever).resume_on(loop.scheduler()), guard);
+  const auto work = [] { ADD_FAILURE(); };
+  Task runner =
+      store(co_run_once(client, "job", 1h, work, forever, brief).resume_on(loop.scheduler()), outcome);
+  ASSERT_TRUE(eventually([&] { return client.metrics().total().lost == 2; }));
+  ASSERT_TRUE(loop.run_until([&] { return taker.ended() && runner.ended(); }));
+  EXPECT_FAILS(taker.join(), Errc::lost);
+  EXPECT_FAILS(runner.join(), Errc::lost);
+  EXPECT_TRUE(eventually([&] { return keys(server).empty(); }));
+}
+
 TEST_F(Coroutine, DestroyedWhileQueuedLeavesTheQueue) {
   LockGuard holder{rivals};
   MaybeGuard guard;

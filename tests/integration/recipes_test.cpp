@@ -163,6 +163,19 @@ TEST_F(LoadOnce, NextCallerLoadsAfterAnExceptionOrACrash) {
   EXPECT_EQ(load_once(client, "name", miss, Text{[] { return "loaded"; }}, default_timeout), "loaded");
 }
 
+TEST_F(LoadOnce, AHoldThatEndsDuringTheSecondFindLoadsNothing) {
+  int finds = 0;
+  const auto slow_miss = [&] {
+    if (++finds % 2 == 0) std::this_thread::sleep_for(30ms);
+    return miss();
+  };
+  EXPECT_FAILS(load_once(client, "name", slow_miss, forbidden, forever, {.max_hold = 20ms}), Errc::lost);
+  std::error_code error;
+  EXPECT_FALSE(load_once(client, "name", slow_miss, forbidden, forever, {.max_hold = 20ms}, {}, error));
+  EXPECT_EQ(error, Errc::lost);
+  EXPECT_FALSE(exists(server, "name"));
+}
+
 TEST_F(LoadOnce, OutageIsAnErrorAndLoadsNothing) {
   server.kill();
   std::error_code error;

@@ -8,6 +8,7 @@
 #include <optional>
 #include <redislock/detail/asio_flavour.hpp>
 #include <redislock/detail/stop_relay.hpp>
+#include <redislock/guard.hpp>
 #include <stop_token>
 #include <type_traits>
 #include <utility>
@@ -76,6 +77,14 @@ io::execution_context& context_of(const Executor& executor) {
   }
 }
 
+/// Updates the results of a call that have waited for the executor.
+inline void recheck(const auto&... /*lasting*/) noexcept {}
+inline void recheck(ErrorCode& error, LockGuard& guard) noexcept {
+  if (error || guard.held()) return;
+  error = convert(Errc::lost);
+  guard = LockGuard{};
+}
+
 template <class Handler>
 class Operation final : public Abandonable, public std::enable_shared_from_this<Operation<Handler>> {
   using Executor = io::associated_executor_t<Handler>;
@@ -135,6 +144,7 @@ class Operation final : public Abandonable, public std::enable_shared_from_this<
       const std::unique_ptr<Waiting> waiting = self->take();
       if (self->registry_ != nullptr) self->registry_->remove(self->entry_);
       waiting->kept.reset();
+      recheck(values...);
       std::move(waiting->handler)(std::move(values)...);
     });
   }

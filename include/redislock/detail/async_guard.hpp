@@ -7,11 +7,12 @@
 
 namespace redislock::detail {
 
-/// The guard for an async call's hold, or none for a null one. It fails if the client has gone meanwhile.
+/// The guard for an async call's hold, or none for a null one. It fails if the client or the hold has gone.
 inline Result<std::optional<LockGuard>> async_guard(HoldPtr hold) {
   if (!hold) return std::optional<LockGuard>{};
   std::error_code error;
   std::optional guard{Access::make<LockGuard>(Result<HoldPtr>{std::move(hold)}, error)};
+  if (error == Errc::lost) return lapsed();
   if (error) return Failure{Errc::closed, "the client was closed"};
   return guard;
 }

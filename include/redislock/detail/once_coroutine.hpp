@@ -84,6 +84,7 @@ OnceTask run_once_task(OnceRequest request, Callable work, std::stop_token stop,
   auto admitting = error != nullptr ? std::move(admit).report_to(*error) : std::move(admit);
   Admission admission = co_await admitting;
   if (!admission.guard) co_return admission.otherwise;
+  if (!confirm_held(*admission.guard, error)) co_return Once::in_progress;
 
   std::exception_ptr failure;
   try {
