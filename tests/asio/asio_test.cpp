@@ -141,6 +141,24 @@ TEST_F(SUITE, DestroyingTheContextCancelsItsCalls) {
   EXPECT_TRUE(has_waiters(rival, "job", 0));
 }
 
+TEST_F(SUITE, ACallMadeWhileTheContextIsDestroyedIsCancelledToo) {
+  const LockGuard holder{rivals};
+  const auto captured = std::make_shared<int>();
+  for (const bool first_call : {true, false}) {
+    {
+      asio::io_context brief;
+      const auto call = [&, its_strand = asio::make_strand(brief)](void* /*null*/) {
+        aio::async_acquire(lock, forever,
+                           asio::bind_executor(its_strand, Acquired{[captured](auto...) { ADD_FAILURE(); }}));
+      };
+      if (!first_call) call(nullptr);
+      asio::post(brief, [calls_when_destroyed = std::shared_ptr<void>{nullptr, call}] {});
+    }
+    ASSERT_EQ(captured.use_count(), 1) << first_call;
+    EXPECT_TRUE(has_waiters(rival, "name", 0));
+  }
+}
+
 TEST_F(SUITE, DestroyingTheContextReleasesAGrantThatItNeverRan) {
   for (int round = 0; round < 50; ++round) {
     {

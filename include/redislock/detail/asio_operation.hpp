@@ -33,8 +33,13 @@ class Registry final : public io::execution_context::service {
 
   explicit Registry(io::execution_context& context) : service{context} {}
 
-  Entries::iterator add(std::shared_ptr<Abandonable> operation) {
+  /// Asio does not shut down a service that was made while its context was shutting down.
+  ~Registry() override { shutdown(); }
+
+  /// Empty if the context has shut down.
+  std::optional<Entries::iterator> add(std::shared_ptr<Abandonable> operation) {
     const std::scoped_lock guard{mutex_};
+    if (shut_down_) return std::nullopt;
     return entries_.insert(entries_.end(), std::move(operation));
   }
 
@@ -90,13 +95,17 @@ class Operation final : public Abandonable, public std::enable_shared_from_this<
   using Executor = io::associated_executor_t<Handler>;
 
  public:
-  static std::shared_ptr<Operation> start(Handler handler) {
+  /// Calls `begin(operation)`.
+  template <class Begin>
+  static void start(Handler handler, Begin& begin) {
     auto operation = std::make_shared<Operation>(std::move(handler));
     if constexpr (HasLoop<Executor>) {
       operation->registry_ = &io::use_service<Registry>(context_of(operation->executor()));
       operation->entry_ = operation->registry_->add(operation);
     }
-    return operation;
+    begin(operation);
+    // A handler's destructor can make a call while the context shuts down.
+    if (HasLoop<Executor> && !operation->entry_) operation->abandon();
   }
 
   explicit Operation(Handler handler) : waiting_{std::make_unique<Waiting>(std::move(handler))} {}
@@ -142,7 +151,7 @@ class Operation final : public Abandonable, public std::enable_shared_from_this<
   void complete(Values... values) {
     execute([self = this->shared_from_this(), ... values = std::move(values)]() mutable {
       const std::unique_ptr<Waiting> waiting = self->take();
-      if (self->registry_ != nullptr) self->registry_->remove(self->entry_);
+      if (self->entry_) self->registry_->remove(*self->entry_);
       waiting->kept.reset();
       recheck(values...);
       std::move(waiting->handler)(std::move(values)...);
@@ -172,7 +181,7 @@ class Operation final : public Abandonable, public std::enable_shared_from_this<
   std::mutex mutex_;
   std::unique_ptr<Waiting> waiting_;
   Registry* registry_{nullptr};
-  Registry::Entries::iterator entry_;
+  std::optional<Registry::Entries::iterator> entry_;
   std::stop_source cancel_{std::nostopstate};
   std::optional<StopRelay> relay_;
 };
@@ -182,7 +191,7 @@ template <class Signature, class Token, class Start>
 auto initiate(Token& token, Start start) {
   return io::async_initiate<Token, Signature>(
       []<class Handler>(Handler&& handler, Start begin) {
-        begin(Operation<std::decay_t<Handler>>::start(std::forward<Handler>(handler)));
+        Operation<std::decay_t<Handler>>::start(std::forward<Handler>(handler), begin);
       },
       token, std::move(start));
 }
