@@ -1,5 +1,6 @@
 #include "session.hpp"
 
+#include "background_shutdown.hpp"
 #include "lease/engine.hpp"
 #include "lease/errand.hpp"
 #include "lease/lock.hpp"
@@ -122,9 +123,9 @@ Session::~Session() {
     // Its threads are not in this process, and its sockets are the parent's.
     keep_for_good(std::move(core_));
   } else if (on_library_thread() || Cork::active()) {
-    auto thread = try_start_thread("rl-shutdown",
-                                   [core = core_](const std::stop_token& /*never*/) { core->shut_down(); });
-    thread ? thread->detach() : keep_for_good(std::move(core_));
+    const Duration limit = core_->dialer().settings().options.command_timeout + 1s;
+    if (!shut_down_in_background([core = core_] { core->shut_down(); }, limit))
+      keep_for_good(std::move(core_));
   } else {
     core_->shut_down();
   }

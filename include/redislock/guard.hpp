@@ -182,8 +182,11 @@ class LockGuard {
   void dispose() noexcept {
     if (origin_ == Origin::blocking) {
       release();
-    } else if (active()) {
-      hold_->release({}, {});
+    } else if (hold_) {
+      if (active()) hold_->release({}, {});
+      // If this was the client's last handle, the blocker has it shut down on a thread of its own.
+      const detail::Blocker must_not_block;
+      keep_alive_.reset();
     }
   }
 

@@ -264,6 +264,35 @@ TEST_F(Shutdown, WaitsForReleasesThatAreOnTheirWay) {
   EXPECT_EQ(released.get(), Release::released);
 }
 
+TEST_F(Shutdown, DoesNotBlockTheThreadThatDropsAnAsyncGuard) {
+  std::optional<Client> brief{std::in_place, proxy.url(), ClientOptions{.command_timeout = 60s}};
+  LockGuard last = start_acquire(RedisLock{*brief, "name"}).get().guard;
+  brief.reset();
+  proxy.hold();
+  const Stopwatch stopwatch;
+  last = LockGuard{};
+  EXPECT_LT(stopwatch.elapsed(), default_timeout);
+  proxy.pass();
+  EXPECT_TRUE(eventually([&] { return !exists(server, "name") && proxy.open_connections() == 0; }));
+}
+
+/// Exits with one async guard just destroyed and another in a static, each the last handle of its client.
+int exit_after_async_guards(const Arguments& arguments) {
+  const auto take = [&](const char* name) {
+    const RedisLock lock{Client{arguments.at(0), {.command_timeout = 60s}}, name};
+    return start_acquire(lock, forever).get().guard;
+  };
+  static const LockGuard lasting = take("static");
+  return lasting.held() && take("local").held() ? 0 : 1;
+}
+const ChildProgram hasty{"hasty", exit_after_async_guards};
+
+TEST_F(Shutdown, InTheBackgroundIsAwaitedAtExit) {
+  proxy.delay(20ms);  // the release takes two round trips, as its script is not loaded yet
+  EXPECT_EQ(Child(hasty, {proxy.url()}).wait(), 0);
+  EXPECT_THAT(keys(server), IsEmpty());
+}
+
 TEST_F(Shutdown, IsBoundedWhenTheServerHangs) {
   const Stopwatch stopwatch;
   {
