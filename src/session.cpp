@@ -30,8 +30,8 @@ class LiveCore final : public Core, private lease::Host, public std::enable_shar
   bool in_handler() const noexcept override { return handlers_.is_current(); }
 
   detail::LockPtr make_lock(std::string_view name, const detail::Claim& claim, LockOptions options,
-                            lease::Reporting reporting) override {
-    return lease::make_lock(share_engine(), name, claim, std::move(options), reporting);
+                            lease::Reporting reporting, lease::Listener listener) override {
+    return lease::make_lock(share_engine(), name, claim, std::move(options), reporting, std::move(listener));
   }
 
   void run(std::string_view name, const net::Command& command, Duration patience, std::stop_token stop,

@@ -30,25 +30,36 @@ class Lock final : public detail::Lock {
 };
 
 Roster empty_roster(Kind kind, std::size_t quorum, const detail::SessionPtr& home,
-                    const LockOptions& options) {
+                    std::string_view first_name, const LockOptions& options) {
   if (options.max_hold && *options.max_hold < 1ms) {
     throw Error{Errc::invalid_argument, "max_hold must be at least 1 ms"};
   }
-  return {.kind = kind, .quorum = quorum, .options = options, .home = home->core()};
+  detail::check_name(first_name);
+  Roster roster{.kind = kind, .quorum = quorum, .options = options, .home = home->core()};
+  roster.tally = &roster.home->monitor().tally_of(first_name);
+  return roster;
+}
+
+/// Members are renewed one by one, so only they can tell of it. An error with an owner is a renewal's.
+lease::Listener renewal_reporter(const Roster& roster) {
+  return [home = roster.home, tally = roster.tally](const observe::Note& note) {
+    if (note.kind == EventKind::renewed || (note.kind == EventKind::error && !note.owner.empty())) {
+      home->monitor().record(*tally, note);
+    }
+  };
 }
 
 void add_seat(Roster& roster, const detail::SessionPtr& session, std::string name) {
   LockOptions options = roster.options;
   options.max_hold.reset();  // the group's hold keeps it
   const detail::Role role = roster.kind == Kind::red_lock ? detail::Role::redlock : detail::Role::lock;
-  detail::LockPtr lock =
-      session->core()->make_lock(name, {role}, std::move(options), lease::Reporting::quiet);
+  detail::LockPtr lock = session->core()->make_lock(name, {role}, std::move(options), lease::Reporting::quiet,
+                                                    renewal_reporter(roster));
   roster.seats.push_back({session->core(), session, std::move(name), std::move(lock)});
 }
 
 detail::LockPtr finish(Roster roster, std::string title) {
   roster.title = std::move(title);
-  roster.tally = &roster.home->monitor().tally_of(roster.seats.front().name);
   return std::make_shared<Lock>(std::move(roster));
 }
 
@@ -77,7 +88,8 @@ detail::LockPtr detail::make_multi_lock(const SessionPtr& session, std::vector<s
   std::sort(names.begin(), names.end());
   names.erase(std::unique(names.begin(), names.end()), names.end());
 
-  group::Roster roster = group::empty_roster(group::Kind::multi_lock, names.size(), session, options);
+  group::Roster roster =
+      group::empty_roster(group::Kind::multi_lock, names.size(), session, names.front(), options);
   for (std::string& name : names) group::add_seat(roster, session, std::move(name));
   std::string title = group::title_of(roster.seats);
   return group::finish(std::move(roster), std::move(title));
@@ -87,7 +99,7 @@ detail::LockPtr detail::make_red_lock(const std::vector<SessionPtr>& sessions, s
                                       const LockOptions& options) {
   if (sessions.empty()) throw Error{Errc::invalid_argument, "a Redlock needs at least one server"};
   group::Roster roster =
-      group::empty_roster(group::Kind::red_lock, sessions.size() / 2 + 1, sessions.front(), options);
+      group::empty_roster(group::Kind::red_lock, sessions.size() / 2 + 1, sessions.front(), name, options);
   for (const SessionPtr& session : sessions) group::add_seat(roster, session, std::string{name});
 
   auto& seats = roster.seats;

@@ -2,14 +2,19 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <redislock/detail/core.hpp>
 
+#include "observe/note.hpp"
 #include "support/basics.hpp"
 
 namespace redislock::lease {
 
 /// Whether a lock tells the monitor what happens to it. The members of a group leave that to the group.
 enum class Reporting : std::uint8_t { events, quiet };
+
+/// Hears what happens to a quiet lock, by the rules of `Monitor::record`.
+using Listener = std::function<void(const observe::Note&)>;
 
 /// A hold on one key, with what a group of holds needs beyond `detail::Hold`.
 class Member : public detail::Hold {

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "lease/member.hpp"
 #include "observe/monitor.hpp"
 #include "support/basics.hpp"
 
@@ -42,6 +43,7 @@ struct Terms {
   Dialect dialect{};
   observe::Tally* tally{nullptr};        ///< Null if the lock reports nothing.
   std::unique_ptr<std::string> channel;  ///< In the Redisson dialect, where a release is published.
+  Listener listener;
 
   [[nodiscard]] bool exclusive() const noexcept {
     return claim.role != Role::read && claim.role != Role::permit && claim.role != Role::latch;

@@ -249,6 +249,14 @@ TEST_F(Multi, ReportsOneEventForEachCall) {
             std::tuple(1U, 1U, 1U, 1U));
 }
 
+TEST_F(Multi, ReportsTheRenewalsOfItsMembersAndTheirErrors) {
+  const LockGuard guard{both({.lease = 3s})};
+  EXPECT_TRUE(eventually([&] { return client.metrics().groups["x"].renewed >= 2; }));
+  server.kill();
+  EXPECT_TRUE(eventually([&] { return client.metrics().groups["x"].errors > 0; }));
+  EXPECT_EQ(client.metrics().groups.size(), 1U);
+}
+
 TEST_F(Multi, RidesOutAnOutageAndDoesNotCallItBusy) {
   server.kill();
   EXPECT_FAILS(both().try_acquire(200ms), Errc::unavailable, "x, y", std::to_string(proxy.port()));

@@ -222,6 +222,8 @@ TEST_F(Quorum, IsRenewedByAMajorityAndLostWithoutOne) {
   servers[1].pause();
   EXPECT_FALSE(fires(guard.lost(), 2500ms));
   EXPECT_FALSE(theirs.try_acquire());
+  EXPECT_GT(us[0].metrics().total().renewed, 0U);  // the first client reports for all, with its server dead
+  EXPECT_EQ(us[4].metrics().total().renewed, 0U);
   servers[2].kill();
   EXPECT_TRUE(fires(guard.lost()));
   EXPECT_FALSE(guard.held());
