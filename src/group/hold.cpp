@@ -151,6 +151,13 @@ Duration Hold::remaining_locked() const {
   return std::clamp<Duration>(limit_ - Clock::now(), {}, reached_by(roster_->quorum, std::move(spans)));
 }
 
+std::stop_token Hold::lost() {
+  if (!roster_->forked()) return lost_.get_token();
+  std::stop_source parents;  // not `lost_`, whose callbacks are the parent's
+  parents.request_stop();
+  return parents.get_token();
+}
+
 std::optional<Failure> Hold::refusal() const {
   if (remaining() > Duration{}) return std::nullopt;
   return roster_->forked() ? roster_->failure(Errc::forked, "the hold belongs to the parent process")

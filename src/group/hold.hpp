@@ -24,7 +24,7 @@ class Hold final : public detail::Hold, public std::enable_shared_from_this<Hold
   [[nodiscard]] std::string_view id() const noexcept { return id_; }
 
   Duration remaining() const noexcept override;
-  std::stop_token lost() override { return lost_.get_token(); }
+  std::stop_token lost() override;
   bool covers(std::string_view name) const override;
   void fence(Completion<std::uint64_t> done) override;
   void extend(Duration lease, Completion<Done> done) override;

@@ -36,7 +36,7 @@ Roster empty_roster(Kind kind, std::size_t quorum, const detail::SessionPtr& hom
   }
   detail::check_name(first_name);
   Roster roster{.kind = kind, .quorum = quorum, .options = options, .home = home->core()};
-  roster.tally = &roster.home->monitor().tally_of(first_name);
+  if (!roster.home->forked()) roster.tally = &roster.home->monitor().tally_of(first_name);
   return roster;
 }
 

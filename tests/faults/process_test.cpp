@@ -132,11 +132,17 @@ TEST_F(Processes, HoldsNeverOverlapWhileHoldersAreKilledAndFrozen) {
 
 /// Holds a lock and forks. Its child tries the inherited handles, and leaves through all their destructors.
 int fork_while_holding(const Arguments& arguments) {
-  const Client client{arguments.at(0)};
+  std::atomic<int> names_grouped = 0;
+  ClientOptions options;
+  options.metrics.group = [&](std::string_view) { return std::to_string(++names_grouped); };
+  const Client client{arguments.at(0), options};
+  const LockGuard group{MultiLock{client, {"x", "y"}}};
   const RedisLock lock{client, "name", {.lease = 1500ms, .reentrant = true}};
   LockGuard guard{lock};
   const LockGuard untouched{RedisLock{client, "untouched"}};
 
+  // A thread that is still connecting could leave AddressSanitizer's allocator locked in the child.
+  std::this_thread::sleep_for(200ms);
   if (const pid_t child = ::fork(); child != 0) {
     int status = -1;
     ::waitpid(child, &status, 0);
@@ -147,6 +153,10 @@ int fork_while_holding(const Arguments& arguments) {
   } else {
     EXPECT_FALSE(guard.held());
     EXPECT_EQ(lock.hold_count(), 0U);
+    EXPECT_TRUE(group.lost().stop_requested());
+    names_grouped = 0;
+    EXPECT_FAILS(MultiLock(client, {"y", "z"}).try_acquire(), Errc::forked);
+    EXPECT_EQ(names_grouped, 0) << "the metrics have a mutex, which may be locked for good";
     EXPECT_FAILS(lock.try_acquire(), Errc::forked);
     EXPECT_FAILS(client.inspect("name"), Errc::forked);
     EXPECT_FAILS(guard.extend(1s), Errc::forked);
