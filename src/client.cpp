@@ -34,5 +34,7 @@ LockPtr make_lock(const SessionPtr& session, std::string_view name, const Claim&
 
 Dispatcher& dispatcher_of(const SessionPtr& session) { return session->core()->dispatcher(); }
 
+Dialect dialect_of(const SessionPtr& session) { return session->core()->dialer().settings().options.dialect; }
+
 }  // namespace detail
 }  // namespace redislock

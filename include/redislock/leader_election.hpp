@@ -23,7 +23,8 @@ enum class Term {
 };
 
 /// One candidate for a post that one process holds at a time. Candidates succeed in order of arrival: at
-/// once when the leader steps down, and within its lease when it crashes.
+/// once when the leader steps down, and within its lease when it crashes. `Dialect::redisson` has no
+/// queue, so there they race.
 ///
 ///     redislock::LeaderElection election{client, "scheduler", {.lease = 5s, .label = "node-1"}};
 ///     election.campaign([&](std::stop_token deposed) {
@@ -37,7 +38,7 @@ class LeaderElection {
   LeaderElection(const Client& client, std::string_view name, LockOptions options = {})
       : client_{client},
         name_{name},
-        post_{RedisLock{client, name, for_election(std::move(options))}.owned_by(Owner::unique())} {}
+        post_{RedisLock{client, name, for_election(client, std::move(options))}.owned_by(Owner::unique())} {}
 
   /// Waits to be elected, calls `work(std::stop_token)` on this thread, and steps down when that returns or
   /// throws. The token fires on a loss, on `resign` and on `stop`. `work` may take the `const LockGuard&`
@@ -81,9 +82,9 @@ class LeaderElection {
     std::stop_source source;
   };
 
-  static LockOptions for_election(LockOptions options) {
+  static LockOptions for_election(const Client& client, LockOptions options) {
     detail::refuse_reentrant(options, "a leader election");
-    options.fair = true;  // a lock that passed on inside one client would keep its first holder's label
+    if (detail::dialect_of(detail::Access::session(client)) != Dialect::redisson) options.fair = true;
     return options;
   }
 

@@ -267,6 +267,17 @@ TEST_F(Election, WaitingCandidateWithdrawsAndCanStandAgain) {
   EXPECT_EQ(waiting.election.campaign(work), Term::served);
 }
 
+TEST_F(Election, WorksInRedissonsDialect) {
+  const Client shared{server.url(), {.dialect = Dialect::redisson}};
+  Candidate first{shared, "first"};
+  ASSERT_TRUE(first.is_elected());
+  Candidate second{shared, "second"};
+  EXPECT_EQ(second.election.leader().value().label, "first");
+  first.election.resign();
+  ASSERT_TRUE(second.is_elected());
+  EXPECT_EQ(first.election.leader().value().label, "second");
+}
+
 TEST_F(Election, CrashedLeaderIsReplaced) {
   Child child{worker, {server.url(), "election"}};
   ASSERT_EQ(child.read_line(), "working");

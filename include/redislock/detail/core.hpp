@@ -105,6 +105,7 @@ struct Claim {
 void check_name(std::string_view name);
 
 [[nodiscard]] Dispatcher& dispatcher_of(const SessionPtr& session);
+[[nodiscard]] Dialect dialect_of(const SessionPtr& session);
 
 struct PoolState {
   std::int64_t limit{0};
