@@ -44,6 +44,11 @@ Descriptor watch_children() {
   return Descriptor{checked(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd")};
 }
 
+bool tells_to_end(const Order& order) {
+  return order.kind == Order::Kind::signal && (order.signal == SIGHUP || order.signal == SIGINT ||
+                                               order.signal == SIGQUIT || order.signal == SIGTERM);
+}
+
 class Keeper {
  public:
   Keeper(const Job& job, const Descriptor& link) : job_{job}, link_{link} {}
@@ -68,7 +73,7 @@ class Keeper {
     if (!receive(link_, order)) return stop(std::min(after_grace(), deadline_));
 
     if (order.kind == Order::Kind::stop) return stop(after_grace());
-    if (order.kind == Order::Kind::signal) return pass_on(static_cast<int>(order.signal));
+    if (order.kind == Order::Kind::signal) return pass_on(order);
     deadline_ = order.deadline;
     if (command_ == 0 && Clock::now() < deadline_) start(order.fencing_token);
     return std::nullopt;
@@ -83,11 +88,25 @@ class Keeper {
     ::setsid();
   }
 
-  std::optional<Ending> pass_on(int signal) {
+  std::optional<Ending> pass_on(const Order& order) {
+    const int signal = static_cast<int>(order.signal);
     if (command_ == 0) return Ending{Ending::Cause::exited, exit_status::of_signal(signal)};
-    told_to_end_ |= signal == SIGTERM || signal == SIGINT || signal == SIGQUIT;
-    ::kill(command_, signal);
+    told_to_end_ |= tells_to_end(order);
+    // Many programs take a second Ctrl-C as "at any cost".
+    const bool has_it = order.source == Order::Source::keyboard && ::getpgid(command_) == tools_group_;
+    if (!has_it) ::kill(command_, signal);
     return std::nullopt;
+  }
+
+  /// A command can exit on a signal to its process group before the tool has told of that signal.
+  bool was_told_to_end() {
+    if (told_to_end_) return true;
+    send(link_, Ending{Ending::Cause::undecided});
+    for (Order order; await_input(deadline_, link_) && receive(link_, order);) {
+      if (tells_to_end(order)) return true;
+      if (order.kind == Order::Kind::caught_up) break;
+    }
+    return false;
   }
 
   std::optional<Ending> reap() {
@@ -98,7 +117,7 @@ class Keeper {
       if (child != command_) continue;
       // What a finished command leaves running is its own business. What an interrupted one leaves is work
       // that would go on without the lock.
-      if (WIFSIGNALED(status) || told_to_end_) end_descendants(after_grace());
+      if (has_children() && (WIFSIGNALED(status) || was_told_to_end())) end_descendants(after_grace());
       return Ending{Ending::Cause::exited,
                     WIFSIGNALED(status) ? exit_status::of_signal(WTERMSIG(status)) : WEXITSTATUS(status)};
     }
@@ -113,6 +132,7 @@ class Keeper {
   const Job& job_;
   const Descriptor& link_;
   const Descriptor child_ended_{watch_children()};
+  const pid_t tools_group_{::getpgrp()};
   Clock::time_point deadline_{Clock::time_point::max()};
   pid_t command_{0};
   bool told_to_end_{false};

@@ -20,17 +20,28 @@ struct Order {
     run_until,  ///< Let the command run until `deadline`. The first such order starts it.
     signal,     ///< Pass `signal` on. Before the start, it calls the command off.
     stop,       ///< The lock is lost.
+    caught_up,  ///< Every signal that the tool had when the keeper asked has been sent.
+  };
+
+  enum class Source : std::int64_t {
+    other,
+    keyboard,  ///< The signal went to all of the tool's process group.
   };
 
   Kind kind{};
   Clock::time_point deadline{};
   std::uint64_t fencing_token{0};
   std::int64_t signal{0};
+  Source source{};
 };
 
 /// From the keeper to the tool, once the command is gone.
 struct Ending {
-  enum class Cause { exited, stopped };
+  enum class Cause {
+    exited,
+    stopped,
+    undecided,  ///< The keeper asks for `Order::Kind::caught_up`, and then sends the real one.
+  };
 
   Cause cause{};
   int status{0};

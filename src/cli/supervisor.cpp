@@ -27,9 +27,10 @@ sigset_t signals_to_pass_on() {
   return signals;
 }
 
-/// The terminal sends these to the command as well, and many programs take a second one as "at any cost".
-bool from_keyboard(const signalfd_siginfo& signal) {
-  return signal.ssi_code == SI_KERNEL && (signal.ssi_signo == SIGINT || signal.ssi_signo == SIGQUIT);
+Order::Source source_of(const signalfd_siginfo& signal) {
+  const bool typed =
+      signal.ssi_code == SI_KERNEL && (signal.ssi_signo == SIGINT || signal.ssi_signo == SIGQUIT);
+  return typed ? Order::Source::keyboard : Order::Source::other;
 }
 
 }  // namespace
@@ -44,8 +45,8 @@ Supervisor::Supervisor(std::vector<std::string> command, Duration grace)
   start_keeper(job);
 
   closing_ = Descriptor{checked(::eventfd(0, EFD_CLOEXEC), "eventfd")};
-  relay_ = std::jthread{[this](const Descriptor& signals) { relay(signals); },
-                        Descriptor{checked(::signalfd(-1, &passed_on, SFD_CLOEXEC), "signalfd")}};
+  signals_ = Descriptor{checked(::signalfd(-1, &passed_on, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd")};
+  relay_ = std::jthread{[this] { relay(); }};
 }
 
 Supervisor::~Supervisor() {
@@ -71,14 +72,19 @@ void Supervisor::start_keeper(const Job& job) {
   ::_exit(0);
 }
 
-void Supervisor::relay(const Descriptor& signals) {
+void Supervisor::relay() {
   while (!await_input({}, closing_)) {
-    await_input(Clock::time_point::max(), signals, closing_);
-    signalfd_siginfo signal{};
-    if (!await_input({}, signals) || ::read(signals.get(), &signal, sizeof signal) < 0) continue;
+    await_input(Clock::time_point::max(), signals_, closing_);
+    pass_on_signals();
+  }
+}
+
+void Supervisor::pass_on_signals() {
+  const std::scoped_lock lock{passing_on_};
+  for (signalfd_siginfo signal{}; ::read(signals_.get(), &signal, sizeof signal) > 0;) {
     last_signal_ = static_cast<int>(signal.ssi_signo);
     interrupted_.request_stop();
-    if (!from_keyboard(signal)) send(link_, Order{.kind = Order::Kind::signal, .signal = signal.ssi_signo});
+    send(link_, Order{.kind = Order::Kind::signal, .signal = signal.ssi_signo, .source = source_of(signal)});
   }
 }
 
@@ -95,7 +101,11 @@ Ending Supervisor::run(const LockGuard& guard) {
     next_order = now + std::max<Duration>(remaining / 8, std::chrono::milliseconds{5});
   } while (!await_input(next_order, link_));
 
-  if (Ending ending; receive(link_, ending)) return ending;
+  for (Ending ending; receive(link_, ending);) {
+    if (ending.cause != Ending::Cause::undecided) return ending;
+    pass_on_signals();
+    send(link_, Order{Order::Kind::caught_up});
+  }
   if (adopts_orphans_) end_descendants(Clock::now() + grace_);
   throw std::runtime_error{"the process that watched the command was killed, so the command was stopped"};
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
 #include <redislock/guard.hpp>
 #include <stop_token>
 #include <string>
@@ -27,7 +28,8 @@ class Supervisor {
 
  private:
   void start_keeper(const Job& job);
-  void relay(const Descriptor& signals);
+  void relay();
+  void pass_on_signals();
 
   Duration grace_;
   /// False if the tool inherited children, which it could not tell from those of the command.
@@ -35,6 +37,8 @@ class Supervisor {
   pid_t keeper_{0};
   Descriptor link_;
   Descriptor closing_;
+  Descriptor signals_;
+  std::mutex passing_on_;  ///< From reading a signal to sending its order.
   std::stop_source interrupted_;
   std::atomic<int> last_signal_{0};
   std::jthread relay_;

@@ -283,6 +283,40 @@ exit(9 if signal.sigtimedwait([signal.SIGINT], 0.3) else 5))";
   EXPECT_FALSE(exists(server, "name"));
 }
 
+TEST_F(CliRun, StopsWhatACommandLeavesBehindWhenItExitsOnAHangUp) {
+  Program program = start(shell("trap 'exit 1' HUP;" + family));
+  const Family processes{program};
+  program.process().signal(SIGHUP);
+  EXPECT_EQ(program.wait(), 1);
+  EXPECT_TRUE(processes.gone());
+}
+
+TEST_F(CliRun, StopsWhatACommandLeavesBehindWhenItExitsOnCtrlCHoweverQuickly) {
+  Program program = start(shell("trap 'exit 1' INT;" + family), on_terminal());
+  const Family processes{program};
+  const auto tool = static_cast<pid_t>(client.inspect("name").holders.at(0).pid);
+  ASSERT_GT(tool, 0);
+  ::kill(tool, SIGSTOP);  // so that the command is gone before the tool has seen the signal
+  program.write("\x03");
+  EXPECT_TRUE(eventually([&] { return !Family::runs(processes.members[0]); }));
+  ::kill(tool, SIGCONT);
+  EXPECT_EQ(program.wait(), 1);
+  EXPECT_TRUE(processes.gone());
+}
+
+TEST_F(CliRun, PassesCtrlCOnToACommandThatHasLeftItsProcessGroup) {
+  const std::string command = R"(
+import os, signal
+os.setpgid(0, 0)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+print("ready", flush=True)
+exit(5 if signal.sigtimedwait([signal.SIGINT], 10) else 9))";
+  Program program = start({"run", "name", "--", "/usr/bin/python3", "-c", command}, on_terminal());
+  ASSERT_TRUE(program.prints("ready")) << program.output();
+  program.write("\x03");
+  EXPECT_EQ(program.wait(), 5);
+}
+
 TEST_F(CliRun, SharesWithReadersAndNotWithAWriter) {
   const ReadWriteLock lock{client, "name"};
   LockGuard guard{lock.read()};
