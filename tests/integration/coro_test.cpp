@@ -23,8 +23,7 @@ class Task {
     struct Finish : std::suspend_always {
       [[gnu::noinline]] void await_suspend(std::coroutine_handle<promise_type> self) const noexcept {
         std::promise<void> ended = std::move(self.promise().ended);
-        std::exception_ptr failure = std::move(self.promise().failure);
-        failure ? ended.set_exception(std::move(failure)) : ended.set_value();
+        ended.set_value();
       }
     };
 
@@ -41,7 +40,11 @@ class Task {
   Task(Task&& other) noexcept : self_{std::exchange(other.self_, nullptr)}, ended_{std::move(other.ended_)} {}
   ~Task() { destroy(); }
 
-  void join() { ended_.get(); }
+  /// The failure stays in the frame, as ThreadSanitizer cannot see how threads share an exception.
+  void join() {
+    ended_.get();
+    if (self_.promise().failure) std::rethrow_exception(self_.promise().failure);
+  }
   [[nodiscard]] bool ended() const { return ended_.wait_for(0s) == std::future_status::ready; }
   void destroy() {
     if (self_) std::exchange(self_, nullptr).destroy();
