@@ -56,7 +56,5 @@ foreach(suite IN ITEMS unit integration faults)
 endforeach()
 
 foreach(folder IN ITEMS asio bench chaos cli docs fuzz)
-  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt")
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()

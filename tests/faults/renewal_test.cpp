@@ -1,6 +1,8 @@
 // The watchdog and the loss notice.
 #include <gmock/gmock.h>
 
+#include <atomic>
+#include <deque>
 #include <latch>
 #include <redislock/redislock.hpp>
 
@@ -203,6 +205,24 @@ TEST_F(Renewal, ASlowLossCallbackDelaysNoRenewalAndNoOtherNotice) {
   EXPECT_FALSE(RedisLock(rival, "renewed").try_acquire(1500ms));
   EXPECT_TRUE(renewed.held());
   finish.count_down();
+}
+
+TEST_F(Renewal, ManySlowLossCallbacksRunSideBySide) {
+  constexpr std::size_t holds = 100;
+  std::atomic<std::size_t> running = 0;
+  std::atomic<std::size_t> most = 0;
+  std::deque<LockGuard> guards;
+  std::deque<std::stop_callback<std::function<void()>>> callbacks;
+  for (std::size_t i = 0; i < holds; ++i) {
+    callbacks.emplace_back(guards.emplace_back(RedisLock{client, std::to_string(i)}).lost(), [&] {
+      most = std::max(most.load(), ++running);
+      std::this_thread::sleep_for(1ms);
+      --running;
+    });
+  }
+  server.restart();
+  for (const LockGuard& guard : guards) EXPECT_TRUE(fires(guard.lost()));
+  EXPECT_GT(most, 1U);
 }
 
 TEST_F(Renewal, ALossCallbackMayReleaseItsGuardAndLockAgain) {

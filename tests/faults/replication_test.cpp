@@ -93,6 +93,30 @@ TEST_F(Replication, AFixedCountIsNeverLoweredAndAReleaseNeedsNoReplica) {
   EXPECT_TRUE(eventually([&] { return keys(primary).empty(); }));
 }
 
+TEST_F(Replication, GrantsThatAreRolledBackInTurnDoNotLookLikeContention) {
+  const ClientOptions options{.outage_timeout = 2s, .replica_acks = 1};
+  replica.pause();
+  Contender one{RedisLock{Client{primary.url(), options}, "name"}};
+  Contender other{RedisLock{Client{primary.url(), options}, "name"}};
+  EXPECT_FAILS(one.get(), Errc::not_replicated, "name");
+  EXPECT_FAILS(other.get(), Errc::not_replicated, "name");
+}
+
+TEST_F(Replication, ABacklogDoesNotWaitForAMissingReplicaBatchByBatch) {
+  // A WAIT of 4 s for each three batches would take a minute.
+  constexpr int calls = 12'000;
+  const Client strict{primary.url(), {.command_timeout = 8s, .replica_acks = 1}};
+  replica.pause();
+  const auto refused = std::make_shared<std::atomic<int>>(0);
+  for (int i = 0; i < calls; ++i) {
+    RedisLock{strict, std::to_string(i)}.async_acquire(0ms,
+                                                       [refused](std::error_code error, const LockGuard&) {
+                                                         if (error == Errc::not_replicated) ++*refused;
+                                                       });
+  }
+  EXPECT_TRUE(eventually([&] { return *refused == calls; }, 30s)) << *refused;
+}
+
 TEST_F(Replication, AFixedCountLeavesOutTheSlowest) {
   const Server prompt{{.replica_of = primary.port()}};
   replica.pause();

@@ -93,6 +93,17 @@ TEST_F(Waking, AWaiterOutlastsARestartThatEmptiesTheQueue) {
   EXPECT_TRUE(fires(holder.lost()));
 }
 
+TEST_F(Waking, AGrantOfAShortLeaseIsFoundWithoutItsMessage) {
+  proxy.drop_messages();
+  Contender waiter{RedisLock{client, "name", {.lease = 200ms}}};
+  EXPECT_FALSE(waiter.finishes(2s));
+  proxy.forget_commands();
+  EXPECT_FALSE(waiter.finishes(1s));
+  EXPECT_GT(proxy.count(is_script(scripts::poll)), 2U);
+  holder.release();
+  EXPECT_NO_THROW(waiter.get());
+}
+
 TEST_F(Waking, AWaiterRejoinsAQueueThatWasDeleted) {
   Contender waiter{lock};
   ASSERT_TRUE(has_waiters(rival, "name", 1));

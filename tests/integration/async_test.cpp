@@ -184,6 +184,19 @@ TEST_F(Async, ReentryGoesByOwnerAndNeverByThread) {
   EXPECT_EQ(start_acquire(reentrant.owned_by(Owner::unique())).get().error, Errc::timeout);
 }
 
+TEST_F(Async, WhatAHandlerCapturesIsDestroyedWhereItMayBlock) {
+  LockGuard holder{RedisLock{rival, "name"}};
+  {
+    const auto inner = std::make_shared<LockGuard>(RedisLock{client, "inner"});
+    // A const capture is copied when the handler is moved.
+    RedisLock{client, "name"}.async_acquire(forever, [inner](std::error_code, const LockGuard&) {});
+  }
+  ASSERT_TRUE(has_waiters(rival, "name", 1));
+  holder.release();
+  EXPECT_TRUE(RedisLock(rival, "inner").try_acquire(default_timeout));
+  EXPECT_TRUE(RedisLock(client, "other").try_acquire());
+}
+
 TEST_F(Async, TwoWaitingCallsOfOneOwnerBothGetIn) {
   LockGuard holder{RedisLock{rival, "name"}};
   const Lockable request = RedisLock{client, "name", {.reentrant = true}}.owned_by(Owner::unique());

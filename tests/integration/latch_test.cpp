@@ -120,6 +120,29 @@ TEST_F(Latch, ARoundThatOpenedIsNotConfusedWithTheNext) {
   EXPECT_TRUE(late.end(5));
 }
 
+TEST_F(Latch, WakesMoreWaitersThanOneScriptAdmitsWithoutMessages) {
+  // At one script for each idle poll, they would take more than a minute.
+  constexpr int crowd = 4000;
+  theirs.arm(1);
+  proxy.stop_recording();
+  proxy.drop_messages();
+  const Waiters waiters{ours, crowd};
+  ASSERT_TRUE(eventually([&] { return server.command({"ZCARD", "redislock:queue:name"}).integer > crowd; }));
+  EXPECT_FALSE(ours.wait_for(2s));
+  theirs.count_down();
+  EXPECT_TRUE(waiters.end(crowd));
+}
+
+TEST_F(Latch, AResentCountDownDoesNotHearOfAZeroThatAnotherReached) {
+  ours.arm(2);
+  const Trap trap = proxy.once(Fault::hold_reply, mentions("count_down"));
+  auto first = std::async(std::launch::async, [&] { return ours.count_down(); });
+  ASSERT_TRUE(trap.wait());
+  EXPECT_EQ(theirs.count_down(), 0);
+  proxy.cut();
+  EXPECT_EQ(first.get(), 1);
+}
+
 TEST_F(Latch, AResentCountDownCountsOnce) {
   ours.arm(3);
   const Trap trap = proxy.once(Fault::drop_reply, mentions("name"));

@@ -223,6 +223,14 @@ TEST_F(Permits, TheGreatestLimitIsCountedExactly) {
   EXPECT_TRUE(huge.try_acquire());
 }
 
+TEST_F(Permits, WhetherAThreadWaitsForItselfGoesByThePresentLimit) {
+  const LockGuard two{ours.permits(2)};
+  theirs.set_limit(4);
+  EXPECT_TRUE(LockGuard{ours.permits(2)}.held());
+  theirs.set_limit(2);
+  EXPECT_FAILS(LockGuard{ours}, Errc::deadlock, "name");
+}
+
 TEST_F(Permits, AThreadCannotWaitForThoseThatItHolds) {
   const LockGuard one{ours};
   const LockGuard another{ours};

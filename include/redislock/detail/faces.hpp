@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <redislock/detail/core.hpp>
 #include <stop_token>
@@ -50,9 +51,10 @@ Value block_on(Start&& start) {
 /// A completion that passes its value to `handler` on the dispatcher's thread.
 template <class Value, class Handler>
 Function<void(Value)> dispatched(Dispatcher& dispatcher, Handler handler) {
-  return [&dispatcher, handler = std::move(handler)](Value value) mutable {
+  // Moving a handler may leave copies of its captures behind, whose destructors must not run in a completion.
+  return [&dispatcher, boxed = std::make_unique<Handler>(std::move(handler))](Value value) mutable {
     dispatcher.post(
-        [handler = std::move(handler), value = std::move(value)]() mutable { handler(std::move(value)); });
+        [boxed = std::move(boxed), value = std::move(value)]() mutable { (*boxed)(std::move(value)); });
   };
 }
 
