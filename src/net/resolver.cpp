@@ -94,7 +94,7 @@ std::shared_ptr<Resolver::Lookup> Resolver::start_or_share(const Address& addres
     if (lookup->address == address && ++under_way == max_lookups) return lookup;
   }
   const auto lookup = std::make_shared<Lookup>(address);
-  start_thread("redislock-dns", [lookup](const std::stop_token&) { lookup->run(); }).detach();
+  start_thread("rl-resolver", [lookup](const std::stop_token&) { lookup->run(); }).detach();
   return lookups_.emplace_back(lookup);
 }
 

@@ -95,9 +95,8 @@ class Feed::Queue {
 
 Feed::Feed(Observer observer)
     : queue_{std::make_shared<Queue>()},
-      thread_{start_thread("redislock-event", [queue = queue_, observer = std::move(observer)](
-                                                  const std::stop_token&) { queue->deliver_to(observer); })} {
-}
+      thread_{start_thread("rl-observer", [queue = queue_, observer = std::move(observer)](
+                                              const std::stop_token&) { queue->deliver_to(observer); })} {}
 
 void Feed::push(const Note& note) noexcept { queue_->push(note); }
 

@@ -4,6 +4,7 @@
 
 #include <redislock/redislock.hpp>
 
+#include "scripts.hpp"
 #include "support/primitives.hpp"
 #include "support/suite.hpp"
 
