@@ -18,16 +18,18 @@ namespace redislock {
 ///
 /// It is a cheap handle: copies are the same client, and any thread may call any member. Locks and guards
 /// share it too. When the last of them goes, pending async calls fail with `Errc::closed`, and releases
-/// that are on their way get `ClientOptions::command_timeout` to finish. In a forked child, every call of
-/// the parent's client fails with `Errc::forked`.
+/// that are on their way get `ClientOptions::command_timeout` to finish.
+///
+/// A call that needs Redis throws `Error`, unless it is given a `std::error_code&`: `Errc::unavailable` in an
+/// outage, and `Errc::forked` in a child of the process that made the client.
 class Client {
  public:
   /// Connects on first use. Throws `Errc::invalid_argument` for a malformed URL or option, and `Errc::tls`
   /// if TLS cannot be set up.
   explicit Client(std::string_view url, ClientOptions options = {});
 
-  /// Fails every pending call, and every later attempt to acquire, with `Errc::closed`. Guards stay valid,
-  /// and are renewed until they are released.
+  /// Fails every pending call, and every later one that needs Redis, with `Errc::closed`. Only guards go on:
+  /// they stay valid, and are renewed until they are released.
   void close() const noexcept;
 
   /// Who holds `name`, and who waits for it.
@@ -36,7 +38,8 @@ class Client {
     return detail::capture(error, [&] { return inspect(name); });
   }
 
-  /// The locks whose names match the glob `pattern`, sorted by name. It scans every primary.
+  /// The locks, latches and done markers whose names match the glob `pattern`, sorted by name. It scans every
+  /// primary.
   [[nodiscard]] std::vector<LockInfo> list(std::string_view pattern = "*") const;
   [[nodiscard]] std::vector<LockInfo> list(std::string_view pattern, std::error_code& error) const {
     return detail::capture(error, [&] { return list(pattern); });
@@ -49,7 +52,7 @@ class Client {
     return detail::capture(error, [&] { return force_unlock(name); });
   }
 
-  /// What this client has counted since it was made. No I/O.
+  /// What this client has counted since it was made; nothing in a forked child. No I/O.
   [[nodiscard]] Metrics metrics() const;
 
  private:

@@ -20,8 +20,9 @@ namespace redislock {
 ///     ready.count_down();  // each of eight workers
 ///     ready.wait();        // anyone
 ///
-/// It is a cheap handle that any thread may use. Every call but `arm` fails with `Errc::no_latch` if the
-/// latch was never armed, has expired or was deleted: a missing latch is not an open one.
+/// It is a cheap handle that any thread may use. Calls throw `Error`, unless they take a `std::error_code&`
+/// or a handler. Every call but `arm` fails with `Errc::no_latch` if the latch was never armed, has expired
+/// or was deleted: a missing latch is not an open one.
 class CountDownLatch {
  public:
   /// No I/O. Throws `Errc::invalid_argument`.
@@ -31,7 +32,8 @@ class CountDownLatch {
   }
 
   /// Starts a round, unless one is still counting, and returns whether it did. Waiters of an earlier round
-  /// that has opened still pass. Redis keeps the latch for `time_to_live`.
+  /// that has opened still pass. Redis keeps the latch for `time_to_live`. Throws `Errc::invalid_argument`
+  /// unless that is at least 1 ms and `count` is from 0 to 1,000,000,000.
   bool arm(std::int64_t count, Duration time_to_live = std::chrono::hours{24}) const {
     return update({detail::LatchAction::arm, count, time_to_live}).changed;
   }

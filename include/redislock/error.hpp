@@ -36,8 +36,8 @@ enum class Errc {
   return {static_cast<int>(code), error_category()};
 }
 
-/// What every throwing call throws. `what()` names the lock, the server and the cause, and never a
-/// password. Compare `code()` with an `Errc`.
+/// What every throwing call throws. `what()` names the cause, with the lock and the server where there are
+/// any, and never a password. Compare `code()` with an `Errc`.
 class Error : public std::system_error {
  public:
   Error(Errc code, const std::string& message) : std::system_error{make_error_code(code), message} {}
@@ -59,7 +59,7 @@ auto capture(std::error_code& error, Call&& call) -> std::invoke_result_t<Call> 
 
 }  // namespace detail
 
-/// The `std::error_code&` form of every constructor that checks its arguments.
+/// The `std::error_code&` form of every constructor that checks its arguments. Empty if `error` is set.
 ///
 ///     std::optional client = redislock::make<redislock::Client>(error, url);
 template <class T, class... Arguments>

@@ -23,8 +23,8 @@ class Lockable;
 ///     ledger.charge(order, guard.fencing_token());
 ///
 /// A guard can move to another thread, and can outlive its lock and its client. Its const members may be
-/// called from several threads at once. Calls that take a `std::error_code&` do not throw `Error`.
-/// Handlers follow the rules of `Lockable::async_acquire`.
+/// called from several threads at once. Calls throw `Error`, unless they take a `std::error_code&` or a
+/// handler; releasing never throws. Handlers follow the rules of `Lockable::async_acquire`.
 class LockGuard {
   enum class Origin : std::uint8_t { blocking, async };
   struct Key {};  // lets `std::optional` call a constructor that users cannot
@@ -34,8 +34,8 @@ class LockGuard {
   LockGuard() noexcept = default;
 
   /// Waits for `lock`. Throws `Errc::timeout` if it is busy for all of `wait`, `Errc::cancelled` if `stop`
-  /// fires, `Errc::unavailable` in an outage, and `Errc::deadlock` if this thread holds it and `wait` has
-  /// no limit.
+  /// fires, `Errc::unavailable` in an outage, and `Errc::deadlock` if `wait` has no limit and this thread
+  /// holds the lock without re-entry, or is running a handler and finds it busy.
   explicit LockGuard(const Lockable& lock, Duration wait = forever, std::stop_token stop = {});
   LockGuard(const Lockable& lock, Duration wait, std::stop_token stop, std::error_code& error);
   LockGuard(const Lockable& lock, std::stop_token stop) : LockGuard{lock, forever, std::move(stop)} {}
@@ -66,11 +66,13 @@ class LockGuard {
   /// Whether nobody else can have the lock right now. From the local monotonic clock; no I/O.
   [[nodiscard]] bool held() const noexcept { return remaining() > Duration{}; }
 
-  /// How long `held` stays true if no renewal gets through.
+  /// How long `held` stays true if no renewal gets through. A grant from the queue starts with 2 s at most,
+  /// until its first renewal.
   [[nodiscard]] Duration remaining() const noexcept { return active() ? hold_->remaining() : Duration{}; }
 
   /// Fires when the hold can no longer be trusted, before its expiry lets anyone else in. A release does
-  /// not fire it. Callbacks run on a thread of the client.
+  /// not fire it. Callbacks run on a thread of the client. If the guard is empty, the token has fired
+  /// already.
   [[nodiscard]] std::stop_token lost() const {
     if (hold_) return hold_->lost();
     std::stop_source nothing_held;
@@ -79,7 +81,8 @@ class LockGuard {
   }
 
   /// A number below 2^53 that is greater than that of every earlier hold of the name. Have the store
-  /// refuse writes with a lower one. The first call asks Redis. Throws `Errc::lost` if the hold is gone.
+  /// refuse writes with a lower one. The first call asks Redis. Any call throws `Errc::lost` once the hold is
+  /// lost or released.
   [[nodiscard]] std::uint64_t fencing_token() const { return fence().or_throw(); }
   [[nodiscard]] std::uint64_t fencing_token(std::error_code& error) const { return fence().or_report(error); }
 
@@ -92,15 +95,17 @@ class LockGuard {
     return detail::capture(error, [&] { return fencing_token(name); });
   }
 
-  /// Makes the hold last for at least `lease` from now. It never shortens a lease and never re-creates a
-  /// lock: it throws `Errc::lost` if the hold is gone.
+  /// Makes the hold last for at least `lease` from now, though not past `LockOptions::max_hold`. It never
+  /// shortens a lease and never re-creates a lock: it throws `Errc::lost` if the hold is gone.
   void extend(Duration lease) const { lengthen(lease).or_throw(); }
   void extend(Duration lease, std::error_code& error) const { lengthen(lease).or_report(error); }
 
-  /// Ends the hold. It takes one round trip, and is bounded by the client's timeouts. A second call
-  /// repeats the answer of the first.
+  /// Ends the hold. It takes one round trip at most, and is bounded by the client's timeouts. A second call
+  /// repeats the answer of the first. An empty guard says `lost`, and one that `async_release` has ended says
+  /// `unconfirmed`.
   Release release() noexcept { return release(Duration{}); }
 
+  /// `fencing_token`, with the result going to `handler(error, token)`.
   template <std::invocable<std::error_code, std::uint64_t> Handler>
   void async_fencing_token(Handler handler) const {
     using Token = detail::Result<std::uint64_t>;
@@ -108,6 +113,7 @@ class LockGuard {
         [handler = std::move(handler)](Token token) mutable { handler(token.error(), token ? *token : 0); }));
   }
 
+  /// `extend`, with the result going to `handler(error)`.
   template <std::invocable<std::error_code> Handler>
   void async_extend(Duration lease, Handler handler) const {
     using Outcome = detail::Result<detail::Done>;

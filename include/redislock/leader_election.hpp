@@ -19,7 +19,7 @@ namespace redislock {
 enum class Term {
   not_elected,  ///< The wait ran out, or the candidate withdrew. The work did not run.
   served,       ///< The candidate led until its work returned.
-  lost,         ///< The lease was lost first, so another leader may have overlapped with the work.
+  lost,         ///< The hold was lost first, so another leader may have overlapped with the work.
 };
 
 /// One candidate for a post that one process holds at a time. Candidates succeed in order of arrival: at
@@ -34,7 +34,8 @@ enum class Term {
 /// It is a cheap handle: copies are the same candidate, and any thread may call any member.
 class LeaderElection {
  public:
-  /// No I/O. `LockOptions::label` is how `leader` shows this candidate. Throws `Errc::invalid_argument`.
+  /// No I/O. `LockOptions::label` is how `leader` shows this candidate. Throws `Errc::invalid_argument`, also
+  /// for `LockOptions::reentrant`.
   LeaderElection(const Client& client, std::string_view name, LockOptions options = {})
       : client_{client},
         name_{name},
@@ -42,7 +43,8 @@ class LeaderElection {
 
   /// Waits to be elected, calls `work(std::stop_token)` on this thread, and steps down when that returns or
   /// throws. The token fires on a loss, on `resign` and on `stop`. `work` may take the `const LockGuard&`
-  /// after it. Fails as `Lockable::try_acquire` does, except that `stop` is no failure.
+  /// after it. Fails as `Lockable::try_acquire` does, except that `stop` is no failure, and with `Errc::lost`
+  /// if the hold ends before `work` can start.
   template <detail::Work<std::stop_token> Work>
   Term campaign(Work&& work, Duration wait = forever, std::stop_token stop = {}) const {
     return serve(work, wait, std::move(stop), nullptr);

@@ -43,7 +43,8 @@ struct Waiter : Party {
   Duration waiting_for{};
 };
 
-/// One name, as Redis saw it. More than a dozen holders or waiters are read in several steps.
+/// One name, as Redis saw it. A long list of holders or waiters is read in several steps, so it is not a
+/// snapshot of one moment.
 struct LockInfo {
   std::string name{};
   LockKind kind{LockKind::free};

@@ -42,7 +42,7 @@ struct GroupMetrics {
   GroupMetrics& operator+=(const GroupMetrics& other) noexcept;
 };
 
-/// What a client has counted since it was made.
+/// What a client has counted since it was made: a plain value, which later events do not change.
 ///
 ///     const redislock::Metrics metrics = client.metrics();
 ///     if (metrics.total().lost > 0) page();

@@ -16,7 +16,7 @@ namespace redislock {
 ///     redislock::LockGuard guard{both};
 ///     accounts.debit(1, amount, guard.fencing_token("acct:1"));
 ///
-/// See `Lockable` for the ways to acquire it, and for thread safety.
+/// See `Lockable` for the ways to acquire it, what they throw, and thread safety.
 class MultiLock : public Lockable {
  public:
   /// No I/O. From 1 to 1,000 names; one that is given twice counts once. Throws `Errc::invalid_argument`.

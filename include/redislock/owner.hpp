@@ -6,7 +6,8 @@
 namespace redislock {
 
 /// Who may re-enter a reentrant lock. A blocking call's owner is its thread. Async code has no thread
-/// of its own, so it names an owner, or never re-enters.
+/// of its own, so it names an owner, or never re-enters. It is a plain value that any thread may use, and
+/// nothing here throws.
 ///
 ///     const auto request = redislock::Owner::unique();
 ///     lock.owned_by(request).async_acquire(1s, handler);
@@ -15,6 +16,7 @@ class Owner {
   /// Nobody.
   constexpr Owner() noexcept = default;
 
+  /// Differs from every other owner of this process.
   [[nodiscard]] static Owner unique() noexcept;
 
   /// Unlike a `std::thread::id`, it is never reused by a later thread.

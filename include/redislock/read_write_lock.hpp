@@ -19,7 +19,8 @@ namespace redislock {
 ///     redislock::LockGuard reading{config.read()};
 ///
 /// As a `Lockable` it is its write side, and it meets SharedTimedLockable for `std::shared_lock`. With
-/// `LockOptions::reentrant`, a writer may also read, and a reader's write is an upgrade.
+/// `LockOptions::reentrant`, a writer may also read, and a reader's write is an upgrade. See `Lockable` for
+/// what acquiring throws, and thread safety.
 class ReadWriteLock : public Lockable {
  public:
   /// No I/O. Throws `Errc::invalid_argument`.
@@ -31,7 +32,7 @@ class ReadWriteLock : public Lockable {
   [[nodiscard]] const Lockable& write() const noexcept { return *this; }
 
   /// Trades a write hold for a read hold, with no writer in between. If it fails, `writing` is unchanged.
-  /// Throws `Errc::lost` if the write hold is gone.
+  /// Throws `Errc::lost` if the write hold is gone, and `Errc::invalid_argument` for a hold of anything else.
   [[nodiscard]] LockGuard downgrade(LockGuard&& writing) const {
     detail::HoldPtr reading = read_.hold(forever, {}, hold_of(writing)).or_throw();
     writing.release();

@@ -10,16 +10,18 @@
 namespace redislock {
 
 /// One lock on a majority of independent servers, so that it outlasts the failure of a minority. They are
-/// asked in parallel, and a call returns at quorum. The hold is lost when fewer than a majority are left.
+/// asked in parallel, and a call returns at quorum, unless that needs a server that has just started. The
+/// hold is lost when fewer than a majority are left.
 ///
 ///     redislock::RedLock quorum{std::vector{a, b, c, d, e}, "order:42"};
 ///     redislock::LockGuard guard{quorum};
 ///
-/// See `Lockable` for the ways to acquire it, and for thread safety. Handlers run on the first client.
+/// See `Lockable` for the ways to acquire it, what they throw, and thread safety. Handlers run on the first
+/// client.
 class RedLock : public Lockable {
  public:
-  /// No I/O. Throws `Errc::invalid_argument`, also for two clients of one server. If their URLs do not
-  /// show that, acquiring does.
+  /// No I/O. Throws `Errc::invalid_argument`, also for an empty list and for two clients of one server. If
+  /// their URLs do not show that, acquiring does.
   RedLock(const std::vector<Client>& servers, std::string_view name, const LockOptions& options = {})
       : Lockable{detail::make_red_lock(sessions_of(servers), name, options),
                  std::make_shared<std::vector<Client>>(servers)} {}

@@ -15,7 +15,7 @@ namespace redislock {
 ///     redislock::RedisLock lock{client, "order:42"};
 ///     redislock::LockGuard guard{lock};
 ///
-/// See `Lockable` for the ways to acquire it, and for thread safety.
+/// See `Lockable` for the ways to acquire it, what they throw, and thread safety.
 class RedisLock : public Lockable {
  public:
   /// No I/O. A name is 1 to 4096 bytes of any value. Throws `Errc::invalid_argument`.

@@ -41,6 +41,7 @@ Once run_once(const Client& client, std::string_view key, Duration remember_for,
 /// hold, and only if the hold is still valid. If it throws, which passes through, or its process dies, a
 /// later delivery runs it. So a crash after its last write repeats it: the store still needs a unique key or
 /// a fencing check. The call waits up to `wait` for a run elsewhere to end, and fails as `try_acquire` does.
+/// It throws `Errc::invalid_argument` for `LockOptions::reentrant`, and for a `remember_for` under 1 ms.
 template <detail::Work Work>
 Once run_once(const Client& client, std::string_view key, Duration remember_for, Work&& work,
               Duration wait = {}, LockOptions options = {}, std::stop_token stop = {}) {

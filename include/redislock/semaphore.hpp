@@ -19,7 +19,8 @@ namespace redislock {
 ///     if (auto guard = pool.permits(3).try_acquire(1s)) query();
 ///
 /// As a `Lockable` it is one permit. Acquiring fails with `Errc::limit_mismatch` while the name is in use
-/// with another limit, and with `Errc::invalid_argument` for more permits than the limit.
+/// with another limit, and with `Errc::invalid_argument` for more permits than the limit. See `Lockable` for
+/// its other failures, and thread safety.
 class Semaphore : public Lockable {
  public:
   /// No I/O. A limit is from 1 to 1,000,000,000. Throws `Errc::invalid_argument`.
@@ -30,13 +31,14 @@ class Semaphore : public Lockable {
         limit_{limit},
         options_{std::move(options)} {}
 
-  /// `count` permits, taken and returned together.
+  /// `count` permits, taken and returned together. No I/O. Throws `Errc::invalid_argument` unless `count` is
+  /// from 1 to 1,000,000,000.
   [[nodiscard]] Lockable permits(std::int64_t count) const {
     return share(session_, name_, count, limit_, options_);
   }
 
   /// Changes the limit for every client. Growth admits waiters; after a cut, holders keep their permits.
-  /// Clients may go on naming any earlier limit. Redis forgets the change after 30 days without use.
+  /// Clients may go on declaring any earlier limit. Redis forgets the change after 30 days without use.
   void set_limit(std::int64_t limit) const {
     if (limit < 1) throw Error{Errc::invalid_argument, "a semaphore's limit must be at least 1"};
     update(limit);

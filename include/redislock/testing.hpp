@@ -225,7 +225,8 @@ class Cluster {
   /// Moves the remaining keys and tells every primary of the new owner.
   void finish_migration(const Migration& migration);
 
-  /// Runs CLUSTER FAILOVER on a replica of `primary`, and returns that replica once every node knows.
+  /// Runs CLUSTER FAILOVER on a replica of `primary`, and returns that replica once every node knows. It
+  /// needs `ClusterOptions::replicas`.
   Server& failover(const Server& primary);
   /// Returns the new owner of `key` once every node has replaced `old`, which was killed, say.
   Server& await_successor(const Server& old, std::string_view key);
