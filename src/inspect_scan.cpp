@@ -1,6 +1,6 @@
 #include "inspect_scan.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <redislock/error.hpp>
 #include <utility>

@@ -12,7 +12,9 @@ constexpr auto longest_stall = 2ms;
 
 /// A thread that fires no more than this between two checks spends its time in callbacks.
 constexpr std::size_t few_notices = 50;
-constexpr std::size_t most_threads = 256;
+
+/// Past this many, a thread is added only while all the others are stuck.
+constexpr std::size_t many_threads = 128;
 
 }  // namespace
 
@@ -29,11 +31,13 @@ void LossNotifier::announce(std::stop_source lost) {
 void LossNotifier::check_progress() {
   const std::scoped_lock lock{notices_->mutex};
   if (notices_->waiting.empty()) return;
-  const bool held_up = notices_->firing == notices_->threads &&
-                       std::exchange(notices_->fired, 0) <= notices_->threads * few_notices;
-  const std::size_t wanted = std::min({notices_->waiting.size(), std::max<std::size_t>(notices_->threads, 1),
-                                       most_threads - notices_->threads});
-  for (std::size_t added = 0; held_up && added < wanted; ++added) add_thread();
+  if (notices_->firing == notices_->threads) {
+    const std::size_t fired = std::exchange(notices_->fired, 0);
+    const std::size_t threads = notices_->threads;
+    const bool doubles = threads < many_threads && fired <= threads * few_notices;
+    const std::size_t more = std::max<std::size_t>(doubles ? threads : 0, fired == 0 ? 1 : 0);
+    for (std::size_t added = 0; added < std::min(more, notices_->waiting.size()); ++added) add_thread();
+  }
   reactor_.wake_at(alarm_, Clock::now() + longest_stall);
 }
 

@@ -123,7 +123,8 @@ Session::~Session() {
     // Its threads are not in this process, and its sockets are the parent's.
     keep_for_good(std::move(core_));
   } else if (on_library_thread() || Cork::active()) {
-    const Duration limit = core_->dialer().settings().options.command_timeout + 1s;
+    // The margin is for the observer's last events.
+    const Duration limit = core_->dialer().settings().options.command_timeout + 3s;
     if (!shut_down_in_background([core = core_] { core->shut_down(); }, limit))
       keep_for_good(std::move(core_));
   } else {

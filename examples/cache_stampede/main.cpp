@@ -1,7 +1,7 @@
 // A popular cache entry has expired, and a thousand requests in several processes miss it at once. Only one
 // of them should ask the database; the rest should wait and get its answer.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <atomic>
 #include <optional>

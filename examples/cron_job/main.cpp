@@ -1,7 +1,7 @@
 // Every instance of a service has the same timer, and the job must run once per tick. A lock alone would not
 // do: an instance whose timer fires late finds the lock free again. run_once remembers the tick.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <atomic>

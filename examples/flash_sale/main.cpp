@@ -1,7 +1,7 @@
 // Far more buyers than items, in several processes, all at the same moment. The shop must sell its whole
 // stock and not one item more.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <atomic>
 #include <redislock/redislock.hpp>

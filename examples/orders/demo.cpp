@@ -1,6 +1,6 @@
 #include "orders/demo.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <atomic>
 #include <chrono>

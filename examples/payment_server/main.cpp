@@ -5,7 +5,7 @@
 #define ASIO_HAS_CO_AWAIT 1
 #define ASIO_HAS_STD_COROUTINE 1
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <asio/io_context.hpp>
 #include <asio/steady_timer.hpp>

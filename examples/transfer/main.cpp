@@ -1,7 +1,7 @@
 // Money moves between two accounts in both directions at once. Locking "from" and then "to" would deadlock; a
 // MultiLock takes both or neither. Meanwhile an auditor, who also takes both, must never see money in flight.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <atomic>
 #include <redislock/redislock.hpp>

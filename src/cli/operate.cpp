@@ -1,6 +1,6 @@
 // The subcommands that look at locks and servers, and take no lock themselves.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

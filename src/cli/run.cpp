@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <redislock/display.hpp>
 #include <redislock/read_write_lock.hpp>

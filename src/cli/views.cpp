@@ -1,6 +1,6 @@
 #include "views.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <optional>
 #include <redislock/display.hpp>

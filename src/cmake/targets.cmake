@@ -20,6 +20,10 @@ function(redislock_configure_target target)
   if(REDISLOCK_SANITIZE)
     target_compile_options(${target} PRIVATE
       -fsanitize=${REDISLOCK_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    # Clang 14 cannot assemble a coroutine with this check.
+    if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 15)
+      target_compile_options(${target} PRIVATE -fno-sanitize=function)
+    endif()
     target_link_options(${target} PUBLIC -fsanitize=${REDISLOCK_SANITIZE})
   endif()
 endfunction()

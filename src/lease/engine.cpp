@@ -1,6 +1,6 @@
 #include "lease/engine.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <redislock/display.hpp>
 
@@ -93,6 +93,10 @@ Failure Engine::forked() { return {Errc::forked, "the client was made before for
 
 std::optional<Failure> Engine::refusal() const {
   if (phase_ != Phase::open) return Failure{Errc::closed, "the client is closed"};
+  return overload();
+}
+
+std::optional<Failure> Engine::overload() const {
   if (pending_calls_ < options().max_pending) return std::nullopt;
   return Failure{Errc::overloaded, fmt::format("{} calls are pending, which is max_pending", pending_calls_)};
 }

@@ -84,6 +84,7 @@ class Engine final : public route::Listener {
 
   /// Why a new call may not start, if it may not.
   [[nodiscard]] std::optional<Failure> refusal() const;
+  [[nodiscard]] std::optional<Failure> overload() const;
 
   /// A room lasts to the end of the step, and after that for as long as anyone is in it.
   [[nodiscard]] Room& room_for(const TermsPtr& terms);

@@ -7,7 +7,7 @@ namespace redislock::lease {
 
 Errand::Errand(std::shared_ptr<Engine> engine, const net::Command& command, Purpose purpose,
                Completion<Answer> done)
-    : Task{*engine, purpose == Purpose::call ? Kind::call : Kind::background},
+    : Task{*engine, purpose == Purpose::cleanup ? Kind::background : Kind::call},
       shared_{std::move(engine)},
       command_{command},
       purpose_{purpose},
@@ -20,7 +20,9 @@ Errand::Errand(std::shared_ptr<Engine> engine, const net::Command& command, Purp
 }
 
 void Errand::start(Duration patience) {
-  std::optional<Failure> refusal = purpose_ == Purpose::call ? engine_.refusal() : std::nullopt;
+  std::optional<Failure> refusal = purpose_ == Purpose::call   ? engine_.refusal()
+                                   : purpose_ == Purpose::hold ? engine_.overload()
+                                                               : std::nullopt;
   if (!begin()) return;
   if (refusal) return finish(*std::move(refusal));
   deadline_ = engine_.now() + patience;
@@ -43,10 +45,8 @@ void Errand::answered(const net::Response& response) {
   std::optional<Failure> failure =
       protocol::failure_of(response, command_.script ? "EVALSHA" : command_.verb);
   if (!failure) return finish(Answer{*response.reply, sent_, in_doubt_});
-  if (!protocol::may_pass(*failure) || engine_.now() >= deadline_ ||
-      engine_.phase() == Engine::Phase::draining) {
+  if (!protocol::may_pass(*failure) || engine_.now() >= deadline_ || on_last_attempt())
     return finish(*std::move(failure));
-  }
   engine_.timers().set(*this, std::min(deadline_, engine_.now() + backoff_.next()));
 }
 
@@ -59,7 +59,11 @@ void Errand::cancel() { finish(Failure{Errc::cancelled, "the call was cancelled"
 
 void Errand::close() {
   if (purpose_ == Purpose::call) return finish(*engine_.refusal());
-  if (engine_.phase() == Engine::Phase::draining) retry_now();
+  if (on_last_attempt()) retry_now();
+}
+
+bool Errand::on_last_attempt() const noexcept {
+  return engine_.phase() >= (purpose_ == Purpose::cleanup ? Engine::Phase::draining : Engine::Phase::closed);
 }
 
 void Errand::retry_now() {

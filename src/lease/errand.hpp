@@ -23,7 +23,7 @@ class Errand final : public Task {
  public:
   enum class Purpose {
     call,     ///< A user's, which closing the client refuses.
-    hold,     ///< For a hold, which outlasts that.
+    hold,     ///< For a hold, which outlasts that. It then gets one attempt.
     cleanup,  ///< Gives something back. Nobody waits for it but a client that shuts down.
   };
 
@@ -38,6 +38,7 @@ class Errand final : public Task {
   void send();
   void answered(const net::Response& response);
   void finish(Result<Answer> result);
+  [[nodiscard]] bool on_last_attempt() const noexcept;
 
   void expire() override { send(); }
   void cancel() override;

@@ -1,6 +1,6 @@
 #include "lease/lock.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <redislock/display.hpp>

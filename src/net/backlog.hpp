@@ -26,6 +26,8 @@ class Backlog {
     return std::ranges::all_of(queues_, [](const auto& queue) { return queue.empty(); });
   }
 
+  [[nodiscard]] bool has(Kind kind) const noexcept { return !queues_[kind].empty(); }
+
   [[nodiscard]] std::size_t size() const noexcept {
     std::size_t size = 0;
     for (const auto& queue : queues_) size += queue.size();

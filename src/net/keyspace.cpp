@@ -1,6 +1,6 @@
 #include "net/keyspace.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace redislock::net {
 namespace {

@@ -82,7 +82,7 @@ bool Node::lets_backlog_grow() {
   std::size_t under_way = 0;
   for (const Lane& lane : lanes_) under_way += lane.load;
   if (under_way < ordinary_lanes || quickest_answer_ > nearby || backlog_.empty() ||
-      backlog_.size() >= std::min(under_way, Backlog::most_per_batch)) {
+      backlog_.has(Backlog::renewal) || backlog_.size() >= std::min(under_way, Backlog::most_per_batch)) {
     return false;
   }
   if (send_by_ == never) shared_.reactor.wake_at(nudge_, send_by_ = Clock::now() + longest_delay);
@@ -185,7 +185,9 @@ void Node::complete(Lane& lane) {
     last_answered_ = std::max(last_answered_, batch->started());
     quickest_answer_ = std::min(quickest_answer_, took);
     // Each further batch would wait as long for the same replica, and the last of many for minutes.
-    if (batch->lacks_acks()) refuse(backlog_.take_all({Backlog::durable, Backlog::ordered}), unreplicated());
+    if (batch->lacks_acks() && backlog_.size() > Backlog::most_per_batch) {
+      refuse(backlog_.take_all({Backlog::durable, Backlog::ordered}), unreplicated());
+    }
     vacate(lane, lane.generation == generation_ ? Lane::State::idle : Lane::State::closed);
   }
   batch->deliver(recipient_);

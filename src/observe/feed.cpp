@@ -104,7 +104,7 @@ std::uint64_t Feed::dropped() const noexcept { return queue_->dropped(); }
 
 void Feed::stop() {
   if (!queue_->close()) return;
-  on_library_thread() ? thread_.detach() : thread_.join();
+  thread_.get_id() == std::this_thread::get_id() ? thread_.detach() : thread_.join();
 }
 
 }  // namespace redislock::observe

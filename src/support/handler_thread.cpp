@@ -1,7 +1,9 @@
 #include "support/handler_thread.hpp"
 
+#include <pthread.h>
+
 #include <future>
-#include <memory>
+#include <new>
 #include <redislock/detail/faces.hpp>
 
 #include "support/thread.hpp"
@@ -11,13 +13,46 @@ namespace {
 
 thread_local const HandlerThread* current = nullptr;
 
-void run_handler(Function<void()> handler) noexcept {
-  try {
-    handler();
-  } catch (...) {
-    // There is nobody to tell, and the other handlers must still run.
+/// Runs all of `queue` with the mutex free.
+void run_batch(std::vector<Function<void()>>& queue, std::unique_lock<std::mutex>& lock) noexcept {
+  thread_local std::vector<Function<void()>> batch;
+  batch.swap(queue);
+  lock.unlock();
+  for (Function<void()>& handler : batch) {
+    try {
+      std::exchange(handler, {})();
+    } catch (...) {
+      // There is nobody to tell, and the other handlers must still run.
+    }
   }
+  batch.clear();
+  lock.lock();
 }
+
+/// Has a thread only while it has handlers.
+class Spare final : public detail::Dispatcher {
+ public:
+  void post(Function<void()> handler) override {
+    const std::scoped_lock lock{mutex_};
+    queue_.push_back(std::move(handler));
+    if (running_) return;
+    // If the system has no thread to give, the next handler tries again.
+    auto thread = try_start_thread("rl-spare", [this](const std::stop_token& /*never*/) { run(); });
+    running_ = static_cast<bool>(thread);
+    if (thread) thread->detach();
+  }
+
+ private:
+  void run() {
+    std::unique_lock lock{mutex_};
+    while (!queue_.empty()) run_batch(queue_, lock);
+    running_ = false;
+  }
+
+  std::mutex mutex_;
+  std::vector<Function<void()>> queue_;
+  bool running_{false};
+};
 
 }  // namespace
 
@@ -57,7 +92,6 @@ void HandlerThread::stop() {
 
 void HandlerThread::run(const std::stop_token& stop) {
   current = this;
-  std::vector<Function<void()>> batch;
   std::unique_lock lock{mutex_};
   while (!queue_.empty() || !stop.stop_requested()) {
     if (queue_.empty()) {
@@ -65,26 +99,19 @@ void HandlerThread::run(const std::stop_token& stop) {
       wake_.wait(lock);
       continue;
     }
-    batch.swap(queue_);
-    lock.unlock();
-    for (Function<void()>& handler : batch) run_handler(std::move(handler));
-    batch.clear();
-    lock.lock();
+    run_batch(queue_, lock);
   }
   state_ = State::stopped;
 }
 
 detail::Dispatcher& detail::detached_dispatcher() noexcept {
-  struct Detached final : Dispatcher {
-    void post(Function<void()> handler) override {
-      auto shared = std::make_shared<Function<void()>>(std::move(handler));
-      start_thread("rl-handler", [shared](const std::stop_token&) {
-        run_handler(std::move(*shared));
-      }).detach();
-    }
-  };
-  static Detached dispatcher;
-  return dispatcher;
+  // Never destroyed, since its thread may outlast `main`. A child starts afresh, as the mutex may be locked.
+  static auto* const spare = [] {
+    static auto* const made = new Spare;
+    pthread_atfork(nullptr, nullptr, [] { new (made) Spare; });
+    return made;
+  }();
+  return *spare;
 }
 
 }  // namespace redislock

@@ -1,7 +1,7 @@
 // redis-plus-plus at its best: a connection for each thread, and one watcher where the default starts a
 // thread for each mutex.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sw/redis++/patterns/redlock.h>
 #include <sw/redis++/redis++.h>
 #include <sw/redis++/version.h>

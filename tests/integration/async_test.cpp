@@ -225,6 +225,27 @@ TEST_F(Async, ClosingCompletesEveryPendingCallEvenIfRedisHangs) {
   EXPECT_TRUE(eventually([&] { return keys(server).size() == 1; }));
 }
 
+TEST_F(Async, ClosingEndsACallOnAGuardThatIsRidingOutAnOutage) {
+  const Client patient{server.url(), {.outage_timeout = 1h}};
+  const LockGuard guard{RedisLock{patient, "name", {.lease = 1h}}};
+  server.kill();
+  Handled<std::error_code> extended;
+  guard.async_extend(2h, extended.handler());
+  EXPECT_FALSE(extended.finishes(100ms));
+  patient.close();
+  EXPECT_EQ(extended.get(), Errc::unavailable);
+}
+
+TEST_F(Async, HandlersOfEmptyGuardsRunOneAtATime) {
+  std::promise<void> finish;
+  LockGuard{}.async_release([finished = finish.get_future()](Release) { finished.wait(); });
+  Handled<Release> next;
+  LockGuard{}.async_release(next.handler());
+  EXPECT_FALSE(next.finishes(100ms));
+  finish.set_value();
+  EXPECT_EQ(next.get(), Release::lost);
+}
+
 TEST_F(Async, DroppingTheLastHandleCompletesPendingCallsAndLeavesTheQueue) {
   const LockGuard holder{RedisLock{rival, "name"}};
   std::optional<Client> brief{std::in_place, server.url()};
@@ -239,6 +260,7 @@ TEST_F(Async, DroppingTheLastHandleCompletesPendingCallsAndLeavesTheQueue) {
 TEST_F(Async, ACallPastTheLimitIsRefusedUntilThereIsRoom) {
   const LockGuard holder{RedisLock{rival, "name"}};
   const Client small{server.url(), {.max_pending = 3}};
+  const LockGuard own{RedisLock{small, "own"}};
   std::stop_source stop;
   std::vector<Handled<Acquired>> pending;
   for (int i = 0; i < 3; ++i) {
@@ -246,6 +268,7 @@ TEST_F(Async, ACallPastTheLimitIsRefusedUntilThereIsRoom) {
   }
   EXPECT_EQ(start_acquire(RedisLock{small, "free"}, forever).get().error, Errc::overloaded);
   EXPECT_FAILS(RedisLock(small, "free").try_acquire(), Errc::overloaded, "max_pending");
+  EXPECT_FAILS(own.extend(1min), Errc::overloaded, "own");
 
   stop.request_stop();
   for (Handled<Acquired>& call : pending) EXPECT_EQ(call.get().error, Errc::cancelled);

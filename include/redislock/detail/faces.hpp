@@ -58,7 +58,7 @@ Function<void(Value)> dispatched(Dispatcher& dispatcher, Handler handler) {
   };
 }
 
-/// For calls that have no running client behind them. Each handler gets a thread of its own.
+/// For calls that have no running client behind them. They share one thread, which comes and goes.
 [[nodiscard]] Dispatcher& detached_dispatcher() noexcept;
 
 }  // namespace redislock::detail
