@@ -51,27 +51,31 @@ struct Suspension {
   /// Resuming and abandoning exclude each other: only the first to ask may go on.
   [[nodiscard]] bool claim() noexcept { return !claimed.exchange(true, std::memory_order_acq_rel); }
 
-  void resume() {
-    if (claim()) coroutine.resume();
-  }
-
   /// Lets go of the scheduler, whose loop may be destroyed next, and of the result, which releases a grant.
   void abandon() noexcept {
     if (!claim()) return;
     cancel.request_stop();
-    const std::scoped_lock lock{mutex};
-    scheduler = nullptr;
+    if (!detour) return;
+    const std::scoped_lock lock{detour->mutex};
+    detour->scheduler = nullptr;
     result.reset();
   }
 
+  /// The way through a user's loop. Most calls take none, and are the cheaper for it.
+  struct Detour {
+    explicit Detour(Scheduler chosen) : scheduler{std::move(chosen)} {}
+
+    Scheduler scheduler;
+    /// Keeps `abandon` and the delivery apart. A scheduler may run its loop inline.
+    std::recursive_mutex mutex;
+  };
+
   std::coroutine_handle<> coroutine;
-  std::recursive_mutex
-      mutex;  ///< Keeps `abandon` and the delivery apart. A scheduler may run its loop inline.
-  Scheduler scheduler;
   std::atomic<bool> claimed{false};
   std::optional<Result<T>> result;
   std::stop_source cancel{std::nostopstate};
-  std::optional<StopRelay> relay;
+  std::unique_ptr<StopRelay> relay;
+  std::unique_ptr<Detour> detour;
 };
 
 /// The handler of an awaited call.
@@ -83,23 +87,28 @@ class Resumer {
   /// Makes the call one that can be cancelled: the token fires with `stop`, or if the coroutine is destroyed.
   [[nodiscard]] std::stop_token cancelled_by(std::stop_token stop) const {
     suspension_->cancel = std::stop_source{};
-    if (stop.stop_possible()) suspension_->relay.emplace(std::move(stop), suspension_->cancel);
+    if (stop.stop_possible())
+      suspension_->relay = std::make_unique<StopRelay>(std::move(stop), suspension_->cancel);
     return suspension_->cancel.get_token();
   }
 
   void operator()(Result<T> result) const {
-    std::unique_lock lock{suspension_->mutex};
-    if (suspension_->claimed) return;
+    if (suspension_->detour) return schedule(std::move(result));
+    if (!suspension_->claim()) return;
     suspension_->result.emplace(std::move(result));
-    if (const Scheduler scheduler = std::exchange(suspension_->scheduler, nullptr)) {
-      scheduler([suspension = suspension_] { suspension->resume(); });
-    } else {
-      lock.unlock();
-      suspension_->resume();
-    }
+    suspension_->coroutine.resume();
   }
 
  private:
+  void schedule(Result<T> result) const {
+    const std::scoped_lock lock{suspension_->detour->mutex};
+    if (suspension_->claimed) return;
+    suspension_->result.emplace(std::move(result));
+    std::exchange(suspension_->detour->scheduler, nullptr)([suspension = suspension_] {
+      if (suspension->claim()) suspension->coroutine.resume();
+    });
+  }
+
   std::shared_ptr<Suspension<T>> suspension_;
 };
 
@@ -135,7 +144,10 @@ class [[nodiscard]] Awaitable : public AwaitOptions<Awaitable<T>> {
     Start start = std::move(start_);
     suspension_ = std::make_shared<detail::Suspension<Value>>();
     suspension_->coroutine = coroutine;
-    suspension_->scheduler = std::move(this->scheduler_);
+    if (this->scheduler_) {
+      suspension_->detour =
+          std::make_unique<typename detail::Suspension<Value>::Detour>(std::move(this->scheduler_));
+    }
     start(detail::Resumer<Value>{suspension_});
   }
 
@@ -143,7 +155,7 @@ class [[nodiscard]] Awaitable : public AwaitOptions<Awaitable<T>> {
     const auto suspension = std::move(suspension_);
     detail::Result<Value>& result = *suspension->result;
     if constexpr (std::is_same_v<Value, std::optional<LockGuard>>) {
-      if (result && *result && !(*result)->held()) result = detail::lapsed();
+      if (suspension->detour && result && *result && !(*result)->held()) result = detail::lapsed();
     }
     if (this->error_ != nullptr) return static_cast<T>(std::move(result).or_report(*this->error_));
     return static_cast<T>(std::move(result).or_throw());

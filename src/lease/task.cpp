@@ -5,7 +5,7 @@
 namespace redislock::lease {
 
 void Task::heed(const std::stop_token& stop) {
-  if (stop.stop_possible()) on_stop_ = std::make_unique<std::stop_callback<OnStop>>(stop, OnStop{this});
+  if (stop.stop_possible()) on_stop_.emplace(stop, OnStop{this});
 }
 
 // The end of the step may destroy both the task and this object.

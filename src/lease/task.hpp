@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <stop_token>
 
 #include "support/basics.hpp"
@@ -59,7 +60,7 @@ class Task : public Timer, public Link<Task>, public std::enable_shared_from_thi
   };
 
   std::shared_ptr<Task> self_;
-  std::unique_ptr<std::stop_callback<OnStop>> on_stop_;
+  std::optional<std::stop_callback<OnStop>> on_stop_;
   Stage stage_{Stage::fresh};
   Kind kind_;
 };

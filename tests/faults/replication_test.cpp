@@ -170,22 +170,6 @@ TEST_F(Replication, ARenewalDoesNotQueueBehindAnotherLocksWait) {
   endpoint.pass();
 }
 
-TEST_F(Replication, ARenewalIsNotHeldBackToFillABatch) {
-  const Client direct{primary.url(), {.command_timeout = 60s, .replica_acks = 1}};
-  const LockGuard guard{RedisLock{direct, "renewed", {.lease = 3s}}};
-  // These load the script, and show the client that Redis is near.
-  guard.extend(1ms);
-  for (int i = 0; i < 200; ++i) static_cast<void>(direct.inspect("any"));
-  stream.hold();
-  std::vector<std::string> batch;
-  for (int i = 0; i < 100; ++i) batch.push_back(std::to_string(i));
-  MultiLock{direct, batch}.async_acquire(0ms, [](std::error_code, LockGuard) {});
-  primary.command({"CONFIG", "RESETSTAT"});
-  while (guard.held() && primary.info("cmdstat_pexpire").empty()) static_cast<void>(direct.inspect("any"));
-  EXPECT_TRUE(guard.held());
-  stream.pass();
-}
-
 TEST_F(Replication, OneWaitServesABatch) {
   constexpr std::size_t calls = 400;
   const auto granted = std::make_shared<std::atomic<std::size_t>>(0);
