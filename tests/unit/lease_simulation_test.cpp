@@ -16,6 +16,7 @@ namespace {
 
 constexpr std::string_view exclusion = "two guards never both say held()";
 constexpr std::string_view backing = "Redis keeps a hold for as long as its guard trusts it";
+constexpr std::string_view warning = "a running holder is told of its loss before Redis can grant again";
 constexpr std::string_view fencing = "fencing tokens rise from hold to hold";
 constexpr std::string_view completion = "every completion runs exactly once";
 constexpr std::string_view progress = "on a healthy network everyone gets the lock";
@@ -69,6 +70,7 @@ class Simulation {
     Process& process;
     std::shared_ptr<lease::Member> hold;
     int serial;
+    std::stop_token lost{hold->lost()};  ///< Asked for later, it would fire without the timer.
   };
 
   struct Name {
@@ -221,10 +223,15 @@ class Simulation {
     for (const Name& name : names_) {
       int held = 0;
       for (const Guard& guard : name.guards) {
+        const nanoseconds backed = redis_.time_left(name.key, guard.hold->id());
+        if (backed == 0s && guard.process.running()) {
+          seen.insert("outlived its hold");
+          require(guard.lost.stop_requested(), warning);
+        }
         const nanoseconds trusted = guard.process.true_span(guard.hold->remaining());
         if (trusted == 0s) continue;
         require(++held == 1, exclusion);
-        require(trusted <= redis_.time_left(name.key, guard.hold->id()), backing);
+        require(trusted <= backed, backing);
       }
     }
   }
@@ -273,8 +280,8 @@ TEST(LeaseSimulation, TwoGuardsNeverBothSayHeld) {
                                                          << Simulation{seed, Flaw::none, true}.story;
     seen.merge(simulation.seen);
   }
-  EXPECT_THAT(seen, ::testing::IsSupersetOf(
-                        {"crash", "extended", "fenced", "grant from the queue", "local turn", "lost"}));
+  EXPECT_THAT(seen, ::testing::IsSupersetOf({"crash", "extended", "fenced", "grant from the queue",
+                                             "local turn", "lost", "outlived its hold"}));
   for (const Errc code : {Errc::timeout, Errc::cancelled, Errc::unavailable, Errc::not_replicated})
     EXPECT_THAT(seen, ::testing::Contains(make_error_code(code).message()));
 }
@@ -282,6 +289,7 @@ TEST(LeaseSimulation, TwoGuardsNeverBothSayHeld) {
 TEST(LeaseSimulation, NoticesARedisThatBreaksItsWord) {
   EXPECT_TRUE(some_seed_breaks(exclusion, Flaw::expires_early));
   EXPECT_TRUE(some_seed_breaks(backing, Flaw::expires_early));
+  EXPECT_TRUE(some_seed_breaks(warning, Flaw::expires_early));
   EXPECT_TRUE(some_seed_breaks(fencing, Flaw::repeats_fencing_tokens));
   EXPECT_TRUE(some_seed_breaks(tidiness, Flaw::ignores_withdrawals));
   EXPECT_TRUE(some_seed_breaks(progress, Flaw::never_admits));

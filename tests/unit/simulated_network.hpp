@@ -116,6 +116,8 @@ class Process final : private lease::Host, private route::Transport {
   }
 
   [[nodiscard]] bool crashed() const { return crashed_; }
+  /// Whether it is alive, and has had a moment to catch up since its last pause.
+  [[nodiscard]] bool running() const { return !crashed_ && world_.now() > paused_until_ + 10us; }
   [[nodiscard]] bool awaits_replies() const { return unanswered_ > 0; }
 
  private:

@@ -1,0 +1,76 @@
+// How soon a waiter that gets no message finds its grant, on a fake clock.
+
+#include <gtest/gtest.h>
+
+#include "lease/lock.hpp"
+#include "unit/simulated_network.hpp"
+
+namespace redislock::simulation {
+namespace {
+
+/// A holder and a waiter, on a network that loses every message and nothing else.
+class Scene {
+ public:
+  explicit Scene(milliseconds parked_for) : world_{static_cast<std::uint64_t>(parked_for.count()), false} {
+    acquire(holder_, held_);
+    run_for(10ms);
+    acquire(waiter_, granted_);
+    run_for(parked_for);
+    EXPECT_TRUE(held_ && !granted_);
+  }
+
+  ~Scene() {
+    for (Process* process : {&holder_, &waiter_}) process->crash();
+    run_for(1min);
+  }
+
+  void release() { held_->release({}, {}); }
+  void confirm_subscription() { waiter_.engine->subscribed(waiter_.engine->grant_channel({})); }
+  [[nodiscard]] bool granted() const { return granted_ != nullptr; }
+
+  void run_for(nanoseconds span) {
+    const nanoseconds limit = world_.now() + span;
+    world_.after(span, [] {});
+    while (world_.step(limit)) continue;
+  }
+
+ private:
+  static void acquire(Process& process, detail::HoldPtr& into) {
+    lease::make_lock(process.engine, "name", {}, {}, lease::Reporting::quiet)
+        ->acquire({.wait = forever}, [&into](const Result<detail::HoldPtr>& hold) {
+          if (hold) into = *hold;
+        });
+  }
+
+  World world_;
+  ModelRedis redis_{world_.now(), Flaw::none, [](const std::string&, const std::string&) {}};
+  Process holder_{world_, redis_, 0};
+  Process waiter_{world_, redis_, 1};
+  detail::HoldPtr held_;
+  detail::HoldPtr granted_;
+};
+
+// By 5 s, polls are as rare as they get. The releases fall all over the pause between two of them.
+
+TEST(LostMessage, DelaysAWaiterByLessThanASecond) {
+  for (milliseconds parked_for = 5s; parked_for < 7s; parked_for += 20ms) {
+    Scene scene{parked_for};
+    scene.release();
+    scene.run_for(1s);
+    ASSERT_TRUE(scene.granted()) << "parked for " << parked_for.count() << " ms";
+  }
+}
+
+TEST(LostMessage, IsMadeUpForAsSoonAsTheSubscriptionIsConfirmed) {
+  for (milliseconds parked_for = 5s; parked_for < 7s; parked_for += 100ms) {
+    Scene scene{parked_for};
+    scene.release();
+    scene.run_for(1ms);
+    scene.confirm_subscription();
+    scene.run_for(5ms);
+    ASSERT_TRUE(scene.granted()) << "parked for " << parked_for.count() << " ms";
+  }
+}
+
+}  // namespace
+}  // namespace redislock::simulation
