@@ -71,6 +71,9 @@ struct Fenced {
   std::uint64_t token = 0;
 };
 
+using Job = std::function<void()>;
+inline constexpr std::chrono::hours remember_for{1};
+
 /// Makes a call in one style, and waits for its end.
 class Calls {
  public:
@@ -80,8 +83,28 @@ class Calls {
   virtual Release release(LockGuard& guard) const = 0;
   virtual Fenced fence(const LockGuard& guard) const = 0;
   virtual std::error_code extend(const LockGuard& guard, Duration lease) const = 0;
+  /// Still shut is `Errc::timeout`.
+  virtual std::error_code wait_for(const CountDownLatch& latch, Duration wait) const = 0;
+  /// A failure fails the test.
+  virtual Once run_once(const Client& client, const std::string& key, const Job& job,
+                        Duration wait) const = 0;
 };
 
 std::unique_ptr<Calls> calls_in(Style style);
+
+/// A clause for one of the calls that hand out no guard.
+struct Recipe {
+  struct Case {
+    const Calls& calls;
+    const Client& us;
+    const Client& them;
+    std::string name;
+  };
+
+  const char* name;
+  void (*check)(const Case&);
+};
+
+std::vector<Recipe> recipes();
 
 }  // namespace redislock::testing::contract

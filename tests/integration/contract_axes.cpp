@@ -28,6 +28,15 @@ class BlockingCalls final : public Calls {
     guard.extend(lease, error);
     return error;
   }
+
+  std::error_code wait_for(const CountDownLatch& latch, Duration wait) const override {
+    std::error_code error;
+    return latch.wait_for(wait, error) || error ? error : Errc::timeout;
+  }
+
+  Once run_once(const Client& client, const std::string& key, const Job& job, Duration wait) const override {
+    return redislock::run_once(client, key, remember_for, job, wait);
+  }
 };
 
 class CallbackCalls final : public Calls {
@@ -50,6 +59,22 @@ class CallbackCalls final : public Calls {
   std::error_code extend(const LockGuard& guard, Duration lease) const override {
     Handled<std::error_code> handled;
     guard.async_extend(lease, handled.handler());
+    return handled.get();
+  }
+
+  std::error_code wait_for(const CountDownLatch& latch, Duration wait) const override {
+    Handled<std::error_code> handled;
+    latch.async_wait(wait, handled.handler());
+    return handled.get();
+  }
+
+  Once run_once(const Client& client, const std::string& key, const Job& job, Duration wait) const override {
+    Handled<Once> handled;
+    async_run_once(client, key, remember_for, job, wait,
+                   [done = handled.handler()](const std::exception_ptr& failure, Once outcome) {
+                     EXPECT_FALSE(failure);
+                     done(outcome);
+                   });
     return handled.get();
   }
 };
@@ -90,6 +115,18 @@ class CoroutineCalls final : public Calls {
     return handled.get();
   }
 
+  std::error_code wait_for(const CountDownLatch& latch, Duration wait) const override {
+    Handled<std::error_code> handled;
+    await_latch(latch, wait, handled.handler());
+    return handled.get();
+  }
+
+  Once run_once(const Client& client, const std::string& key, const Job& job, Duration wait) const override {
+    Handled<Once> handled;
+    await_job(client, key, job, wait, handled.handler());
+    return handled.get();
+  }
+
   static Detached await_acquire(const Lockable& lock, Duration wait, std::stop_token stop,
                                 Handled<Acquired>::Handler done) {
     Acquired acquired{Errc::timeout, {}};
@@ -117,6 +154,18 @@ class CoroutineCalls final : public Calls {
     std::error_code error;
     co_await co_extend(guard, lease).report_to(error);
     done(error);
+  }
+
+  static Detached await_latch(const CountDownLatch& latch, Duration wait,
+                              Handled<std::error_code>::Handler done) {
+    std::error_code error;
+    const bool opened = co_await co_wait(latch, wait).report_to(error);
+    done(opened || error ? error : Errc::timeout);
+  }
+
+  static Detached await_job(const Client& client, const std::string& key, const Job& job, Duration wait,
+                            Handled<Once>::Handler done) {
+    done(co_await co_run_once(client, key, remember_for, job, wait));
   }
 };
 

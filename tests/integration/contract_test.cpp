@@ -134,12 +134,13 @@ void extends_and_never_shortens(const Case& c) {
 
 void a_vanished_hold_harms_no_successor(const Case& c) {
   LockGuard stale = c.take(c.ours());
+  const std::stop_token lost = stale.lost();
   c.site.erase_keys_with(c.name);
   LockGuard successor = c.take(c.theirs());
 
   EXPECT_EQ(c.calls.extend(stale, 1min), Errc::lost);
   EXPECT_FALSE(stale.held());
-  EXPECT_TRUE(fires(stale.lost()));
+  EXPECT_TRUE(fires(lost));
   EXPECT_EQ(c.calls.fence(stale).error, Errc::lost);
   EXPECT_EQ(c.calls.release(stale), Release::lost);
   EXPECT_EQ(c.calls.release(successor), Release::released);
@@ -184,9 +185,10 @@ void contenders_never_overlap(const Case& c) {
 
 void a_fixed_lease_ends_before_the_next_hold(const Case& c) {
   LockGuard expiring = c.take(c.ours({.lease = 2s, .watchdog = false}));
+  const std::stop_token lost = expiring.lost();  // Asked for later, it would fire without the timer.
   LockGuard successor = c.take(c.theirs());
   EXPECT_FALSE(expiring.held());
-  EXPECT_TRUE(fires(expiring.lost()));
+  EXPECT_TRUE(fires(lost));
   EXPECT_EQ(c.calls.release(expiring), Release::lost);
   EXPECT_EQ(c.calls.release(successor), Release::released);
 }
@@ -214,9 +216,10 @@ void a_grant_outlasts_the_waiters_short_lease(const Case& c) {
 
 void the_hold_limit_ends_renewal(const Case& c) {
   const LockGuard hung = c.take(c.ours({.lease = 1500ms, .max_hold = 1500ms}));
+  const std::stop_token lost = hung.lost();
   const LockGuard successor = c.take(c.theirs());
   EXPECT_FALSE(hung.held());
-  EXPECT_TRUE(fires(hung.lost()));
+  EXPECT_TRUE(fires(lost));
 }
 
 struct Clause {
@@ -256,6 +259,15 @@ class Contract : public ::testing::TestWithParam<std::tuple<Topology, Style>> {
     EXPECT_NO_THROW(clause.check({site, *calls, us, them, primitive, name}));
   }
 
+  void check(const Recipe& recipe) const {
+    const std::string name = std::string{"contract:recipe:"} + recipe.name;
+    SCOPED_TRACE(name);
+    EXPECT_NO_THROW(recipe.check({*calls, us.clients.front(), them.clients.front(), name}));
+    // Latches, done markers and limits are meant to stay, though not for ever.
+    EXPECT_THAT(site.immortal_keys_with(name), IsEmpty());
+    site.erase_keys_with(name);
+  }
+
   const Site site{std::get<Topology>(GetParam())};
   const std::unique_ptr<Calls> calls = calls_in(std::get<Style>(GetParam()));
   const Process us{site};
@@ -270,6 +282,7 @@ TEST_P(Contract, HoldsForEveryPrimitive) {
       for (const Clause& clause : quick_clauses) check(primitive, clause);
     });
   }
+  for (const Recipe& recipe : recipes()) threads.emplace_back([this, recipe] { check(recipe); });
   threads.clear();
 
   for (const Primitive& primitive : all) {
