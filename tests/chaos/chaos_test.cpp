@@ -58,8 +58,9 @@ std::vector<Deck::Card> client_faults(std::deque<Worker>& workers, Stage& stage)
 void report(const History& history) {
   std::int64_t increments = 0;
   for (const auto& [name, counter] : history.counters) increments += counter.acknowledged;
-  fmt::print("{} holds, {} increments, {} stale requests fenced off, {} violations\n", history.holds.size(),
-             increments, history.fenced_off, violations(history).size());
+  fmt::print("{} holds, {} increments, {} latches, {} jobs, {} stale requests fenced off, {} violations\n",
+             history.holds.size(), increments, history.openings.size(), history.completions.size(),
+             history.fenced_off, violations(history).size());
 }
 
 struct Setup {
@@ -113,12 +114,14 @@ TEST(ChaosChecker, FindsTwoHoldersWhenReplicaAcknowledgementIsOff) {
 
   // Whether one failover catches a hold is a matter of chance.
   const long at_least = setting("REDISLOCK_CHAOS_FAILOVERS", 1);
-  for (long round = 0; round < at_least || (round < 8 && violations(store.history()).empty()); ++round) {
+  const auto overlap = Contains(StartsWith("overlap"));
+  const auto caught = [&] { return ::testing::Value(violations(store.history()), overlap); };
+  for (long round = 0; round < at_least || (round < 8 && !caught()); ++round) {
     stage.fail_over_to_a_stale_replica();
   }
   const History history = store.history();
   report(history);
-  EXPECT_THAT(violations(history), Contains(StartsWith("overlap")));
+  EXPECT_THAT(violations(history), overlap);
   EXPECT_THAT(violations(history), ::testing::Not(Contains(StartsWith("lost increment"))));
 }
 
@@ -141,6 +144,18 @@ TEST(ChaosChecker, FindsEachKindOfViolation) {
   EXPECT_THAT(violations(store.history()), IsEmpty());
   EXPECT_EQ(store.serve("write n 2 1"), "ok");
   EXPECT_THAT(violations(store.history()), ElementsAre(StartsWith("lost increment")));
+}
+
+TEST(ChaosChecker, FindsAnEarlyOpeningAndARepeatedJob) {
+  const auto after = [](const std::vector<std::string>& requests) {
+    Store store;
+    for (const std::string& request : requests) store.serve(request);
+    return violations(store.history());
+  };
+  EXPECT_THAT(after({"count_down n", "count_down n", "open n 2"}), IsEmpty());
+  EXPECT_THAT(after({"count_down n", "open n 2", "count_down n"}), ElementsAre(StartsWith("opened early")));
+  EXPECT_THAT(after({"run n 1", "run n 2", "ran n 2 9", "run m 3", "run n 9"}), IsEmpty());
+  EXPECT_THAT(after({"run n 2", "run n 8", "ran n 2 9"}), ElementsAre(StartsWith("ran again")));
 }
 
 }  // namespace

@@ -41,6 +41,19 @@ void check_holds(std::vector<const Hold*> holds, std::vector<std::string>& found
   }
 }
 
+void check_recipes(const History& history, std::vector<std::string>& found) {
+  for (const auto& [name, count, count_downs] : history.openings) {
+    if (count_downs < count)
+      found.push_back(fmt::format("opened early: {} after {} of {} count-downs", name, count_downs, count));
+  }
+  for (const auto& [name, begin, remembered_until] : history.completions) {
+    for (auto [run, last] = history.runs.equal_range(name); run != last; ++run) {
+      if (run->second > begin && run->second < remembered_until)
+        found.push_back(fmt::format("ran again: {} at {}, after {}", name, run->second, begin));
+    }
+  }
+}
+
 }  // namespace
 
 Instant now() {
@@ -52,6 +65,9 @@ std::set<std::string> starved(const History& history) {
   for (const Hold& hold : history.holds) {
     if (hold.begin >= history.healed && hold.token != 0) actors.erase(hold.actor);
   }
+  for (const auto& [actor, instant] : history.successes) {
+    if (instant >= history.healed) actors.erase(actor);
+  }
   return actors;
 }
 
@@ -62,6 +78,7 @@ std::vector<std::string> violations(const History& history) {
     if (hold.end > hold.begin) by_name[hold.name].push_back(&hold);
   }
   for (auto& [name, holds] : by_name) check_holds(std::move(holds), found);
+  check_recipes(history, found);
 
   for (const auto& [name, counter] : history.counters) {
     if (counter.value == counter.acknowledged) continue;
@@ -79,6 +96,7 @@ std::string Store::serve(const std::string& request) {
   words >> verb >> subject;
 
   const std::scoped_lock lock{mutex_};
+  if (record_recipe(verb, subject, words)) return {};
   if (verb == "begin") {
     open_[subject] = history_.holds.size();
     Hold& hold = history_.holds.emplace_back();
@@ -109,6 +127,25 @@ std::string Store::serve(const std::string& request) {
   words >> counter.value;
   ++counter.acknowledged;
   return "ok";
+}
+
+bool Store::record_recipe(const std::string& verb, const std::string& subject, std::istream& words) {
+  if (verb == "count_down") {
+    ++count_downs_[subject];
+  } else if (verb == "open") {
+    history_.openings.push_back({.name = subject, .count_downs = count_downs_[subject]});
+    words >> history_.openings.back().count;
+  } else if (verb == "run") {
+    words >> history_.runs.emplace(subject, 0)->second;
+  } else if (verb == "ran") {
+    history_.completions.push_back({.name = subject});
+    words >> history_.completions.back().begin >> history_.completions.back().remembered_until;
+  } else if (verb == "success") {
+    words >> history_.successes[subject];
+  } else {
+    return false;
+  }
+  return true;
 }
 
 History Store::history() const {

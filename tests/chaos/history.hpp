@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <iosfwd>
 #include <map>
 #include <mutex>
 #include <set>
@@ -31,18 +32,37 @@ struct Counter {
   std::uint64_t highest_token{0};
 };
 
+/// A caller was told that a latch is open.
+struct Opening {
+  std::string name;
+  int count{0};        ///< What it was armed with.
+  int count_downs{0};  ///< How many had been begun by then, whatever became of them.
+};
+
+/// A run of a job that was reported as `ran`.
+struct Completion {
+  std::string name;
+  Instant begin{0};
+  Instant remembered_until{0};
+};
+
 struct History {
   std::vector<Hold> holds;
   std::map<std::string, Counter> counters;
   std::int64_t fenced_off{0};    ///< Reads and writes that the store refused.
-  std::set<std::string> actors;  ///< Each must get a hold after `healed`.
+  std::set<std::string> actors;  ///< Each must get a hold, or succeed, after `healed`.
   Instant healed{0};
+  std::vector<Opening> openings;
+  std::multimap<std::string, Instant> runs;  ///< When jobs began, under a valid hold.
+  std::vector<Completion> completions;
+  std::map<std::string, Instant> successes;  ///< The latest of each actor that takes no holds.
 };
 
-/// The actors that have had no valid hold since `healed`.
+/// The actors that have had no valid hold, and no success, since `healed`.
 std::set<std::string> starved(const History& history);
 
-/// Empty if all is well. Each line starts with `overlap`, `token`, `lost increment` or `starved`.
+/// Empty if all is well. Each line starts with `overlap`, `token`, `lost increment`, `opened early`, `ran
+/// again` or `starved`.
 std::vector<std::string> violations(const History& history);
 
 /// The store that the locks protect, which also records the history. Thread-safe. It takes these requests,
@@ -51,6 +71,11 @@ std::vector<std::string> violations(const History& history);
 ///   begin <hold> <actor> <name> <weight> <capacity> <instant>
 ///   valid <hold> <until> <token or 0>
 ///   end <hold> <instant>
+///   count_down <latch>
+///   open <latch> <count>
+///   run <job> <instant>
+///   ran <job> <instant of its run> <remembered until>
+///   success <actor> <instant>
 ///   read <name> <token>             answered with the value, or `refused`
 ///   write <name> <token> <value>    answered with `ok` or `refused`
 class Store {
@@ -61,9 +86,13 @@ class Store {
   History history() const;
 
  private:
+  /// Returns false if the request is not about a latch or a job.
+  bool record_recipe(const std::string& verb, const std::string& subject, std::istream& words);
+
   mutable std::mutex mutex_;
   History history_;
   std::map<std::string, std::size_t> open_;  ///< Indexes into the holds, by id.
+  std::map<std::string, int> count_downs_;
 };
 
 }  // namespace redislock::chaos

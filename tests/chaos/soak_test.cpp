@@ -27,6 +27,7 @@ class Load {
 
   /// Goes on until `names` have each been held, at a pace that spreads them over `time`.
   void run(long names, Clock::duration time) {
+    const std::jthread latches{[this](const std::stop_token& stop) { use_latches(stop); }};
     const auto start = Clock::now();
     for (long next = 0; held_ < names || in_flight_ > 0; std::this_thread::sleep_for(10ms)) {
       const double share = std::min(1.0, std::chrono::duration<double>{Clock::now() - start} / time);
@@ -47,6 +48,11 @@ class Load {
       ++(error ? failed_ : held_);
       --in_flight_;
     };
+    if (number % 10 == 8) {
+      return async_run_once(
+          client_, name, 50ms, [] {}, 1s, {.lease = lease}, {},
+          [finish](const std::exception_ptr& failure, Once) { finish(code_of(failure)); });
+    }
     lock_for(number, name, options).async_acquire(1s, [=, this](std::error_code error, LockGuard guard) {
       if (error || number % 50 > 1) return finish(error);
       const auto kept = std::make_shared<LockGuard>(std::move(guard));
@@ -57,6 +63,26 @@ class Load {
       RedisLock{rival_, name, options}.async_acquire(
           50ms, [kept, finish](std::error_code, LockGuard) { finish({}); });
     });
+  }
+
+  /// These calls block, so they have a thread of their own. A latch may expire during a fault.
+  void use_latches(const std::stop_token& stop) const {
+    for (long number = 0; !stop.stop_requested(); ++number) {
+      const CountDownLatch latch{client_, fmt::format("latch:{}", number)};
+      std::error_code error;
+      if (latch.arm(1, 500ms, error) && !latch.wait_for(10ms, error) && !error) latch.count_down(error);
+      if (!is_expected(error) && error != Errc::no_latch) throw_out(error);
+      std::this_thread::sleep_for(10ms);
+    }
+  }
+
+  static std::error_code code_of(const std::exception_ptr& failure) {
+    try {
+      if (failure) std::rethrow_exception(failure);
+    } catch (const Error& error) {
+      return error.code();
+    }
+    return {};
   }
 
   Lockable lock_for(long number, const std::string& name, const LockOptions& options) const {

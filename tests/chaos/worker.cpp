@@ -19,7 +19,7 @@ namespace {
 using namespace std::chrono_literals;
 using std::chrono::milliseconds;
 
-enum class Kind { lock, fair, multi, read, write, permit, permits, redlock };
+enum class Kind { lock, fair, multi, read, write, permit, permits, redlock, latch, once };
 
 struct Job {
   Kind kind;
@@ -36,7 +36,12 @@ const std::vector<Job> jobs{{Kind::lock, "lock", {"a"}},
                             {Kind::write, "write", {"config"}, 1000, 1000},
                             {Kind::permit, "permit", {"pool"}, 1, 3},
                             {Kind::permits, "permits", {"pool"}, 3, 3},
-                            {Kind::redlock, "redlock", {"quorum"}}};
+                            {Kind::redlock, "redlock", {"quorum"}},
+                            {Kind::latch, "latch", {"a"}},
+                            {Kind::once, "once", {"a"}}};
+
+/// Of a latch, and of the marker of a job that is done.
+constexpr std::chrono::nanoseconds time_to_live = 1min;
 
 /// Each job is done at two paces, on names of their own. Quick holds meet the races, and slow ones are still
 /// under way when a fault strikes.
@@ -72,7 +77,13 @@ class Actor {
     const Lockable lock = make_lock(client, quorum);
     for (;;) {
       std::error_code error;
-      if (const auto guard = lock.try_acquire(up_to(8000), error)) work(*guard);
+      if (job_.kind == Kind::latch) {
+        count_a_latch_down(client, error);
+      } else if (job_.kind == Kind::once) {
+        deliver_a_job(client, error);
+      } else if (const auto guard = lock.try_acquire(up_to(8000), error)) {
+        work(*guard);
+      }
       if (!is_expected(error)) {
         fmt::print(stderr, "{}: {}\n", name_, error.message());
         std::_Exit(1);
@@ -128,6 +139,46 @@ class Actor {
     promise(guard, 0);
     for (const std::string& name : names_) tell("end", name, std::to_string(now()));
   }
+
+  /// The tag puts it in a slot that faults strike.
+  std::string tagged(const std::string& id) const {
+    return fmt::format("{{{}}}{}:{}", names_[0], job_.label, id);
+  }
+
+  void count_a_latch_down(const Client& client, std::error_code& error) {
+    constexpr int count = 3;
+    const std::string name = tagged(fmt::format("{}.{}", ::getpid(), ++holds_));
+    const CountDownLatch latch{client, name};
+    latch.arm(count, time_to_live, error);
+    for (int made = 0; made < count && !error; ++made) {
+      testing::tell_parent("count_down " + name);
+      latch.count_down(error);
+      if (error || !latch.wait_for(up_to(pace_.longest_hold_ms), error)) continue;
+      testing::tell_parent(fmt::format("open {} {}", name, count));
+      return tell_success();
+    }
+    // Without replica acknowledgement, a failover can undo `arm`.
+    if (error == Errc::no_latch) error.clear();
+  }
+
+  /// All processes draw from the same jobs. One falls due every 200 ms, and is delivered for longer than a
+  /// failover takes.
+  void deliver_a_job(const Client& client, std::error_code& error) {
+    const milliseconds age = random_() % 2 == 0 ? 0ms : up_to(10'000);
+    const std::string name = tagged(std::to_string((std::chrono::nanoseconds{now()} - age) / 200ms));
+    Instant begin = 0;
+    const auto job = [&](const LockGuard& guard) {
+      begin = now();  // First, so that a pause cannot put it past the end of the hold.
+      if (guard.held()) testing::tell_parent(fmt::format("run {} {}", name, begin));
+      std::this_thread::sleep_for(up_to(pace_.longest_hold_ms));
+    };
+    if (run_once(client, name, time_to_live, job, up_to(300), {.lease = lease}, {}, error) != Once::ran)
+      return;
+    testing::tell_parent(fmt::format("ran {} {} {}", name, begin, begin + time_to_live.count()));
+    tell_success();
+  }
+
+  void tell_success() const { testing::tell_parent(fmt::format("success {} {}", name_, now())); }
 
   /// Records for how long the guard says that nobody else can get in, even if this process dies.
   void promise(const LockGuard& guard, std::uint64_t token) const {

@@ -10,7 +10,8 @@
 
 namespace redislock::chaos {
 
-/// A process whose threads take every kind of lock, over and over, and increment counters in `store`.
+/// A process whose threads take every kind of lock, over and over, and increment counters in `store`. Others
+/// count latches down and run jobs.
 class Worker {
  public:
   /// `urls` has the deployment, and then the servers of the RedLock.
