@@ -7,6 +7,7 @@
 #include <redislock/redislock.hpp>
 
 #include "route/slot.hpp"
+#include "scripts.hpp"
 #include "support/cork.hpp"
 #include "support/fake_server.hpp"
 #include "support/suite.hpp"
@@ -210,6 +211,56 @@ TEST_F(OnCluster, AWakeUpDoesNotCrossTheClusterBus) {
 
   EXPECT_THAT(owner.info("cmdstat_spublish"), HasSubstr("calls="));
   EXPECT_THAT(owner.command({"CLUSTER", "INFO"}).text, Not(HasSubstr("publish")));
+}
+
+/// A cluster of one node, which gives a proxy's address as its own.
+class ProxiedCluster : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    proxy.retarget(node.port());
+    Command assign{"CLUSTER", "ADDSLOTS"};
+    for (std::size_t slot = 0; slot < route::slot_count; ++slot) assign.push_back(std::to_string(slot));
+    ASSERT_EQ(node.command(assign).text, "OK");
+    ASSERT_TRUE(eventually([&] { return node.command({"GET", "any"}).type == Reply::Type::nil; }, 30s));
+  }
+
+  Proxy proxy{std::uint16_t{0}};
+  const std::string port = std::to_string(proxy.port());
+  const Server node{{.arguments = {"--cluster-enabled", "yes", "--cluster-announce-ip", "127.0.0.1",
+                                   "--cluster-announce-port", port}}};
+  const std::string url = "redis+cluster://127.0.0.1:" + port;
+  const Client client{url, {.command_timeout = 1min}};
+};
+
+TEST_F(ProxiedCluster, AShardedMessageWakesAWaiter) {
+  if (is_redis_6(node)) GTEST_SKIP() << "Redis 6 has no sharded channels";
+  LockGuard holder{RedisLock{Client{url}, "name"}};
+  Contender waiter{RedisLock{client, "name"}};
+  ASSERT_TRUE(eventually([&] { return !node.command({"PUBSUB", "SHARDCHANNELS"}).elements.empty(); }));
+  // No poll follows one that is unanswered.
+  ASSERT_TRUE(proxy.once(Fault::hold_request, is_script(scripts::poll)).wait());
+  holder.release();
+  const LockGuard granted = waiter.get();
+  EXPECT_TRUE(granted.held());
+  proxy.pass();
+}
+
+TEST_F(ProxiedCluster, AMultiLockInOneSlotCostsOneRoundTripEachWay) {
+  const MultiLock lock{client, {"{t}a", "{t}b"}};
+  ASSERT_TRUE(lock.try_acquire(default_timeout));  // connects, and loads the script
+
+  // With every reply held back, only what the first round sends can reach the node.
+  proxy.hold(Direction::to_client);
+  Contender taker{lock};
+  EXPECT_TRUE(eventually([&] { return keys(node).size() == 2; }));
+  proxy.forget_commands();
+  proxy.pass();
+  LockGuard guard = taker.get();
+  EXPECT_EQ(proxy.count(mentions("{t}")), 0U);
+  proxy.hold(Direction::to_client);
+  guard.async_release();
+  EXPECT_TRUE(eventually([&] { return keys(node).empty(); }));
+  proxy.pass();
 }
 
 TEST(ClusterFaults, ADeadNodeDoesNotStallTheOthers) {

@@ -60,6 +60,7 @@ TEST_F(Processes, AKilledHolderKeepsOthersOutOnlyForItsLease) {
   Contender waiter{RedisLock{client, "name"}};
   ASSERT_TRUE(has_waiters(rival, "name", 1));
   doomed.kill();
+  EXPECT_LE(time_left_to_child(server), 1500ms);
   EXPECT_TRUE(waiter.get().held());
 }
 

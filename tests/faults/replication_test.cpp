@@ -61,7 +61,7 @@ TEST_F(Replication, AGrantFromTheQueueWaitsForTheReplicaToo) {
 
 TEST_F(Replication, NoGrantIsMadeThatAFailoverWouldUndo) {
   stream.drop();
-  EXPECT_FAILS(lock.try_acquire(300ms), Errc::not_replicated, "name", "replica");
+  EXPECT_FAILS(lock.try_acquire(300ms), Errc::not_replicated, "name", "replica_acks");
   EXPECT_TRUE(eventually([&] { return !exists(primary, "name"); }));
 
   promote_replica();

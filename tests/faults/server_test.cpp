@@ -78,6 +78,16 @@ TEST_F(Outage, IsRiddenOutForTheCallsOwnWait) {
   EXPECT_TRUE(patient.get().held());
 }
 
+TEST_F(Outage, OfAServerThatHangsEndsAShortWait) {
+  const RedisLock lock{Client{server.url(), {.outage_timeout = 1min, .command_timeout = 500ms}}, "name"};
+  ASSERT_TRUE(lock.try_acquire(default_timeout));
+  server.pause();
+  const Stopwatch stopwatch;
+  EXPECT_FAILS(lock.try_acquire(200ms), Errc::unavailable);
+  EXPECT_LT(stopwatch.elapsed(), default_timeout);
+  server.resume();
+}
+
 TEST_F(Outage, EndsEveryEndlessWaitAfterTheOutageTimeout) {
   const Client impatient{proxy.url(), {.outage_timeout = 500ms}};
   server.command({"SET", "queued", "another"});
@@ -202,6 +212,23 @@ TEST_F(FullMemory, IsAnErrorAndNotBusyAndHoldsAreStillRenewedAndReleased) {
   for (LockGuard* guard : {&plain, &inner, &outer}) EXPECT_EQ(guard->release(), Release::released);
   EXPECT_EQ(waiter.get().release(), Release::released);
   EXPECT_THAT(keys(server), IsEmpty());
+}
+
+TEST(AllowedEviction, OfALockIsALoss) {
+  for (const char* policy : {"volatile-ttl", "allkeys-lru"}) {
+    SCOPED_TRACE(policy);
+    const Server server{{.arguments = {"--maxmemory", "4mb", "--maxmemory-policy", policy}}};
+    LockGuard guard{RedisLock{Client{server.url() + "?eviction=allow"}, "name", {.lease = 2s}},
+                    default_timeout};
+    const std::stop_token lost = guard.lost();
+    int filled = 0;
+    ASSERT_TRUE(eventually([&] {
+      server.command({"SET", std::to_string(++filled), std::string(200'000, 'x'), "EX", "3600"});
+      return !exists(server, "name");
+    }));
+    EXPECT_TRUE(fires(lost));
+    EXPECT_EQ(guard.release(), Release::lost);
+  }
 }
 
 class Acl : public ::testing::Test {

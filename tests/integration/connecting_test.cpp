@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <atomic>
+#include <deque>
 #include <filesystem>
 #include <fstream>
 #include <redislock/redislock.hpp>
@@ -198,6 +199,31 @@ void use_every_primitive(const std::string& address) {
   EXPECT_EQ(latch.count_down(), 0);
 }
 
+/// On a cluster a client has a channel for each slot in which it waits.
+void expect_channels_to_come_and_go(Cluster& cluster) {
+  const auto channels = [&] {
+    std::size_t count = 0;
+    for (const Server& node : cluster.nodes()) {
+      for (const char* kind : {"CHANNELS", "SHARDCHANNELS"})
+        count += node.command({"PUBSUB", kind}).elements.size();
+    }
+    return count;
+  };
+  const Client client{
+      "redis://locks:secret@" + cluster.nodes()[0].address() + "?prefix=shop:",
+      {.observer = [](const Event& event) { EXPECT_NE(event.kind, EventKind::warning) << event.message; }}};
+  const std::size_t baseline = channels();
+  std::deque<Crowd> waiters;
+  for (int i = 0; i < 30; ++i) {
+    const std::string name = std::to_string(i);
+    cluster.owner("shop:" + name).command({"SET", "shop:" + name, "another"});
+    waiters.emplace_back(RedisLock{client, name}, 1);
+  }
+  EXPECT_TRUE(eventually([&] { return channels() == baseline + waiters.size(); })) << channels();
+  waiters.clear();
+  EXPECT_TRUE(eventually([&] { return channels() == baseline; })) << channels();
+}
+
 TEST(MinimalAcl, IsEnoughForAServerWithAReplica) {
   const Server primary;
   const Server replica{{.replica_of = primary.port()}};
@@ -210,6 +236,7 @@ TEST(MinimalAcl, IsEnoughForACluster) {
   Cluster cluster;
   const bool has_sharded_channels = !cluster.nodes()[0].info("redis_version").starts_with("6.");
   for (const Server& node : cluster.nodes()) grant_as_documented(node, has_sharded_channels ? 5 : 4);
+  expect_channels_to_come_and_go(cluster);
   use_every_primitive(cluster.nodes()[0].address());
   for (const Server& node : cluster.nodes()) expect_no_refusal(node);
 }

@@ -55,6 +55,16 @@ const std::vector<std::vector<Command>> data_of_users{
 
 using Inspect = OneServer;
 
+TEST_F(Inspect, ALockTellsWhetherAnyoneHoldsItAndForHowLong) {
+  const RedisLock lock{client, "name"};
+  EXPECT_FALSE(lock.is_locked());
+  EXPECT_EQ(lock.time_left(), 0s);
+  const LockGuard guard{RedisLock{rival, "name", {.lease = 1h}}};
+  EXPECT_TRUE(lock.is_locked());
+  EXPECT_GT(lock.time_left(), 50min);
+  EXPECT_LE(lock.time_left(), 1h);
+}
+
 TEST_F(Inspect, SaysWhoHoldsALockAndSinceWhen) {
   EXPECT_EQ(rival.inspect("order:1").kind, LockKind::free);
   const Stopwatch stopwatch;

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "support/child.hpp"
+#include "support/primitives.hpp"
 #include "support/suite.hpp"
 
 namespace redislock::testing {
@@ -67,6 +68,7 @@ TEST_F(WithLock, FallbackIsToldBusyUntilAKilledHoldersLeaseEnds) {
   ASSERT_EQ(child.read_line(), "working");
   EXPECT_EQ(with_lock(lock, 0s, forbidden, explain), "busy");
   child.kill();
+  EXPECT_LE(time_left_to_child(server), 1s);
   EXPECT_EQ(with_lock(lock, default_timeout, Text{[] { return "ran"; }}, explain), "ran");
 }
 
@@ -160,6 +162,7 @@ TEST_F(LoadOnce, NextCallerLoadsAfterAnExceptionOrACrash) {
   ASSERT_EQ(child.read_line(), "working");
   EXPECT_FAILS(load_once(client, "name", miss, forbidden, 20ms), Errc::timeout, "name");
   child.kill();
+  EXPECT_LE(time_left_to_child(server), 1s);
   EXPECT_EQ(load_once(client, "name", miss, Text{[] { return "loaded"; }}, default_timeout), "loaded");
 }
 
@@ -288,6 +291,7 @@ TEST_F(Election, CrashedLeaderIsReplaced) {
   EXPECT_EQ(leader.pid, child.pid());
 
   child.kill();
+  EXPECT_LE(time_left_to_child(server), 1s);
   EXPECT_TRUE(successor.is_elected());
 }
 

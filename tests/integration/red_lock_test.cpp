@@ -362,6 +362,7 @@ TEST_F(Quorum, AKilledHolderFreesItWithinALease) {
   Contender waiter{ours};
   awaited();
   child.kill();
+  for (const Server& server : servers) EXPECT_LE(time_left_to_child(server), 1s);
   EXPECT_TRUE(waiter.get().held());
 }
 

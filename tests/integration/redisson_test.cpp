@@ -43,6 +43,15 @@ class JavaLock {
       return redis.call(ARGV[2], ARGV[3], '0'))");
   }
 
+  /// The message of `unlock`, as if Java had then taken the lock again at once.
+  void announce_release() const { node_.command({prefix_ + "PUBLISH", channel_, "0"}); }
+
+  /// Only the library calls scripts by hash.
+  int attempts_by_others() const {
+    const std::string stat = node_.info("cmdstat_evalsha");
+    return stat.empty() ? 0 : std::stoi(stat.substr(stat.find('=') + 1));
+  }
+
   void subscribe() {
     subscription_ = detail::Socket::connect(node_.socket_path());
     subscription_.write(detail::encode_command({prefix_ + "SUBSCRIBE", channel_}));
@@ -116,22 +125,19 @@ void expect_java_to_be_woken(const RedisLock& lock, JavaLock java) {
   EXPECT_EQ(java.next_message(), "0");
 }
 
-/// Each release comes just after the waiter's attempt, so polling alone would cost a whole interval each
-/// time.
+/// A waiter also polls, but ever more rarely: about 20 times in `default_timeout`. Only messages can make it
+/// ask much more often.
 void expect_to_be_woken_by_java(const RedisLock& lock, const JavaLock& java) {
-  constexpr int rounds = 40;
-  Duration asleep;
-  for (int round = 0; round < rounds; ++round) {
-    ASSERT_TRUE(eventually([&] { return java.try_lock(); }));
-    Contender contender{lock};
-    ASSERT_TRUE(eventually([&] { return java.subscribers() == 1; }));
-    ASSERT_FALSE(contender.finishes(10ms));
-    java.unlock();
-    const Stopwatch stopwatch;
-    const LockGuard guard = contender.get();
-    asleep += stopwatch.elapsed();
-  }
-  EXPECT_LT(asleep, 4s);
+  ASSERT_TRUE(eventually([&] { return java.try_lock(); }));
+  Contender contender{lock};
+  ASSERT_TRUE(eventually([&] { return java.subscribers() == 1; }));
+  const int before = java.attempts_by_others();
+  EXPECT_TRUE(eventually([&] {
+    java.announce_release();
+    return java.attempts_by_others() >= before + 40;
+  }));
+  java.unlock();
+  EXPECT_TRUE(contender.get().held());
 }
 
 void expect_to_share(const Client& client, const Server& node, const std::string& name, PubSub mode) {

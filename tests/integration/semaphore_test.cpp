@@ -51,6 +51,7 @@ TEST_F(Permits, AllComeBackAfterACrash) {
   EXPECT_EQ(ours.available(), 0);
   const Crowd waiters{ours, 4};
   child.kill();
+  EXPECT_LE(time_left_to_child(server), 800ms);
   EXPECT_TRUE(waiters.reaches(3));
   EXPECT_EQ(theirs.available(), 0);
 }

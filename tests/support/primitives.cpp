@@ -1,5 +1,7 @@
 #include "support/primitives.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <redislock/multi_lock.hpp>
 #include <redislock/read_write_lock.hpp>
@@ -50,6 +52,12 @@ Holding::Holding(const std::string& kind, const std::vector<std::string>& urls,
 Release Holding::release() {
   write_line("release");
   return static_cast<Release>(std::stoi(read_line()));
+}
+
+Duration time_left_to_child(const Server& server) {
+  const LockInfo info = Client{server.url()}.inspect("name");
+  const bool child_holds = !info.holders.empty() && info.holders.front().pid != ::getpid();
+  return child_holds ? info.time_left.value_or(forever) : Duration{};
 }
 
 Crowd::Crowd(const Lockable& lock, std::size_t size) : waiting_{size} {

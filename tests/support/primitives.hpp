@@ -5,6 +5,7 @@
 #include <mutex>
 #include <redislock/client.hpp>
 #include <redislock/lockable.hpp>
+#include <redislock/testing.hpp>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -28,6 +29,10 @@ class Holding : public Child {
   [[nodiscard]] bool holds() { return read_line() == "held"; }
   Release release();
 };
+
+/// The PTTL of "name" while another process holds it. Zero otherwise, so a successor in this one does not
+/// count.
+Duration time_left_to_child(const Server& server);
 
 /// Async acquisitions, whose guards are kept until `release`. Destroying it cancels those that still wait.
 class Crowd {
