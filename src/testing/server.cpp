@@ -39,12 +39,16 @@ std::string listener_settings(const ServerOptions& options, std::uint16_t port) 
                  options.client_certificate == ClientCertificate::required ? "yes" : "no");
 }
 
-/// The replies, or nothing if the server is not there or does not answer in time.
-std::optional<std::vector<Reply>> exchange(const std::string& path, const std::vector<Command>& commands) {
+/// The replies, or nothing if the server is not there or does not answer in time. A sentinel that gives a
+/// server a new role also has it hang up on all its clients, so that is worth another try.
+std::optional<std::vector<Reply>> exchange(const std::string& path, const std::vector<Command>& commands,
+                                           int tries = 3) {
   std::string bytes;
   for (const Command& command : commands) bytes += detail::encode_command(command);
   const Socket socket = Socket::connect(path);
-  if (!socket || !socket.write(bytes)) return std::nullopt;
+  if (!socket) return std::nullopt;
+  const auto again = [&] { return tries > 1 ? exchange(path, commands, tries - 1) : std::nullopt; };
+  if (!socket.write(bytes)) return again();
 
   const auto deadline = Clock::now() + detail::patience;
   std::vector<Reply> replies;
@@ -54,8 +58,8 @@ std::optional<std::vector<Reply>> exchange(const std::string& path, const std::v
     if (frame.status == Frame::Status::complete) {
       used += frame.size;
       replies.push_back(std::move(frame.value));
-    } else if (socket.read(input, deadline) != Socket::Read::data) {
-      return std::nullopt;
+    } else if (const Socket::Read read = socket.read(input, deadline); read != Socket::Read::data) {
+      return read == Socket::Read::closed && input.empty() ? again() : std::nullopt;
     }
   }
   return replies;
