@@ -5,7 +5,7 @@ if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
 endif()
 
 add_executable(redislock_bench
-  library.cpp main.cpp race.cpp recipe.cpp report.cpp rows.cpp scale.cpp ../support/child.cpp)
+  burst.cpp library.cpp main.cpp race.cpp recipe.cpp report.cpp rows.cpp scale.cpp ../support/child.cpp)
 redislock_configure_target(redislock_bench)
 target_include_directories(redislock_bench PRIVATE .. "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(redislock_bench PRIVATE redislock::redislock redislock::testing redislock::hiredis fmt::fmt)
@@ -17,12 +17,16 @@ target_compile_definitions(redislock_bench PRIVATE
 if(REDISLOCK_WITH_TLS)
   target_link_libraries(redislock_bench PRIVATE OpenSSL::SSL)
 endif()
+if(REDISLOCK_ASIO_INCLUDE_DIR)
+  target_include_directories(redislock_bench SYSTEM PRIVATE "${REDISLOCK_ASIO_INCLUDE_DIR}")
+  target_compile_definitions(redislock_bench PRIVATE REDISLOCK_WITH_ASIO)
+endif()
 if(TARGET redislock_cli)
   add_dependencies(redislock_bench redislock_cli)
 endif()
 
 # None of these is on a timed path.
-set_source_files_properties(main.cpp report.cpp rows.cpp scale.cpp ../support/child.cpp
+set_source_files_properties(burst.cpp main.cpp report.cpp rows.cpp scale.cpp ../support/child.cpp
   PROPERTIES COMPILE_OPTIONS -O0)
 
 # Its CMake package is a hard error beside Debian's hiredis, which has no package for it to find.
@@ -40,7 +44,7 @@ set(page "${CMAKE_CURRENT_BINARY_DIR}/smoke.md")
 file(WRITE "${page}" "<!-- results begin -->\n<!-- results end -->\n")
 add_test(NAME Bench.RowsRun
   COMMAND redislock_bench --rounds 1 --round-ms 20 --crowd 200 "--publish=${page}"
-          fresh/4 one-name/4x1 far/1 async/release semaphore/1 scale)
+          fresh/4 one-name/4x1 far/1 async/release semaphore/1 red-lock/frozen-1 scale burst)
 add_test(NAME Bench.NoticesTwoHolders COMMAND redislock_bench unlocked)
 set_tests_properties(Bench.NoticesTwoHolders PROPERTIES PASS_REGULAR_EXPRESSION "exclusion is broken")
 set_tests_properties(Bench.RowsRun Bench.NoticesTwoHolders PROPERTIES TIMEOUT 120 LABELS bench)

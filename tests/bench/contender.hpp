@@ -58,13 +58,17 @@ enum class Style {
   async_release,
   callbacks,
   coroutines,
+  asio,  ///< Handlers on an `io_context` that one thread runs.
   with_lock,
   // These choose their own primitive.
   run_once,
+  run_once_callbacks,
+  run_once_coroutines,
   load_once,
   election,
   latch,
-  command,
+  command,  ///< A plain lock, unless the primitive is `read` or `semaphore`.
+  command_once_per,
 };
 
 enum class Counting { on, off };

@@ -7,6 +7,12 @@
 #include <redislock/coro.hpp>
 #include <redislock/redislock.hpp>
 
+#ifdef REDISLOCK_WITH_ASIO
+#include <asio/bind_executor.hpp>
+#include <asio/io_context.hpp>
+#include <redislock/asio.hpp>
+#endif
+
 #include "contender.hpp"
 #include "crowd.hpp"
 
@@ -15,6 +21,16 @@ namespace {
 
 void expect_released(Release outcome) {
   if (outcome != Release::released) fail("a hold did not last until its release");
+}
+
+auto job_of(Lane& lane) {
+  return [&lane] { lane.work_once(); };
+}
+
+void expect_done(const Lane& lane, Once outcome) {
+  if (outcome != Once::ran && outcome != Once::duplicate)
+    fail("a job ended as " + std::string{to_string(outcome)});
+  if (!lane.is_done()) fail("a job counts as done and has not run");
 }
 
 /// A coroutine that nobody awaits.
@@ -38,15 +54,7 @@ class User {
 
   void play(std::span<Lane> lanes) const {
     std::vector<LockGuard> crowd = gather(use_.crowd, [&](int) { return lock(lanes.front()); });
-    if (use_.style == Style::callbacks || use_.style == Style::coroutines) {
-      std::latch drained{std::ssize(lanes)};
-      for (Lane& lane : lanes) {
-        use_.style == Style::callbacks ? call_back(lane, drained) : static_cast<void>(await(lane, drained));
-      }
-      drained.wait();
-    } else {
-      on_threads([this](Lane& lane) { pair(lane); })(lanes);
-    }
+    run(lanes);
     if (disperse(crowd) != 0) fail("some of the crowd lost their holds");
   }
 
@@ -85,6 +93,34 @@ class User {
     lane.work(reads(lane) ? Lane::everyone : use_.primitive == Primitive::semaphore ? permits() : 1);
   }
 
+  void run(std::span<Lane> lanes) const {
+    const auto in_flight = [&](auto chain) {
+      std::latch drained{std::ssize(lanes)};
+      for (Lane& lane : lanes) (this->*chain)(lane, drained);
+      drained.wait();
+    };
+    switch (use_.style) {
+      case Style::callbacks:
+        return in_flight(&User::call_back);
+      case Style::coroutines:
+        return in_flight(&User::await);
+      case Style::run_once_callbacks:
+        return in_flight(&User::call_back_job);
+      case Style::run_once_coroutines:
+        return in_flight(&User::await_job);
+#ifdef REDISLOCK_WITH_ASIO
+      case Style::asio: {
+        asio::io_context loop{1};
+        for (Lane& lane : lanes) call_back_on(loop, lane);
+        loop.run();
+        return;
+      }
+#endif
+      default:
+        return on_threads([this](Lane& lane) { pair(lane); })(lanes);
+    }
+  }
+
   void pair(Lane& lane) const {
     switch (use_.style) {
       case Style::scoped_lock: {
@@ -104,8 +140,8 @@ class User {
       case Style::latch:
         return meet(lane);
       case Style::command:
-        return run_program(
-            lane, {REDISLOCK_COMMAND, "run", "--url", setup_.urls.front(), lane.name(), "--", "true"});
+      case Style::command_once_per:
+        return command(lane);
       default:
         return guard(lane);
     }
@@ -119,12 +155,17 @@ class User {
     use_.style == Style::async_release ? guard.async_release() : expect_released(guard.release());
   }
 
+  void command(Lane& lane) const {
+    std::vector<std::string> words{REDISLOCK_COMMAND, "run", "--url", setup_.urls.front()};
+    if (use_.primitive == Primitive::read) words.emplace_back("--shared");
+    if (use_.primitive == Primitive::semaphore) words.push_back("--semaphore=" + std::to_string(permits()));
+    if (use_.style == Style::command_once_per) words.emplace_back("--once-per=1h");
+    words.insert(words.end(), {lane.name(), "--", "true"});
+    run_program(lane, std::move(words));
+  }
+
   void deliver(Lane& lane) const {
-    const Once outcome = run_once(
-        client(), lane.name(), 1min, [&] { lane.work_once(); }, forever);
-    if (outcome != Once::ran && outcome != Once::duplicate)
-      fail("a job ended as " + std::string{to_string(outcome)});
-    if (!lane.is_done()) fail("a job counts as done and has not run");
+    expect_done(lane, run_once(client(), lane.name(), 1min, job_of(lane), forever));
   }
 
   void load(Lane& lane) const {
@@ -172,6 +213,42 @@ class User {
     }
     drained.count_down();
   }
+
+  void call_back_job(Lane& lane, std::latch& drained) const {
+    if (!lane.begin()) return drained.count_down();
+    // After a failure the outcome is `in_progress`.
+    async_run_once(client(), lane.name(), 1min, job_of(lane), forever,
+                   [this, &lane, &drained](const std::exception_ptr&, Once outcome) {
+                     expect_done(lane, outcome);
+                     lane.end();
+                     call_back_job(lane, drained);
+                   });
+  }
+
+  Detached await_job(Lane& lane, std::latch& drained) const {
+    for (; lane.begin(); lane.end()) {
+      const Once outcome = co_await co_run_once(client(), lane.name(), 1min, job_of(lane), forever);
+      expect_done(lane, outcome);
+    }
+    drained.count_down();
+  }
+
+#ifdef REDISLOCK_WITH_ASIO
+  void call_back_on(asio::io_context& loop, Lane& lane) const {
+    if (!lane.begin()) return;
+    const auto released = [this, &loop, &lane](Release outcome) {
+      expect_released(outcome);
+      lane.end();
+      call_back_on(loop, lane);
+    };
+    const auto acquired = [this, &loop, &lane, released](std::error_code error, LockGuard guard) {
+      if (error) fail(error.message());
+      work(lane);
+      aio::async_release(guard, asio::bind_executor(loop, released));
+    };
+    aio::async_acquire(lock(lane), forever, asio::bind_executor(loop, acquired));
+  }
+#endif
 
   Use use_;
   Setup setup_;

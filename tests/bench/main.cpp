@@ -24,7 +24,7 @@ A ROW is a name (fresh/100), a group (fresh) or a pattern ('*/4x25'). The defaul
   --round-ms N     the length of a round, or how long a scale row watches
   --rounds N       the number of rounds of each contender
   --only NAME      run one contender, such as redislock or recipe, for a profiler
-  --crowd N        the holds or waiters of a scale row (100000)
+  --crowd N        the holds or waiters of a scale row (100000); a burst row has a tenth
   --publish[=PAGE] write the results into docs/performance.md, and its chart beside it
 
 The exit status is 1 if a row fails, and 0 if it only misses a target.

@@ -26,6 +26,9 @@ using testing::ChildProgram;
 /// For a worker to start or drain its lanes.
 constexpr auto patience = 60s;
 
+/// Twice as long as a `RedLock` waits for a server that has fallen silent.
+constexpr auto time_to_notice = 500ms;
+
 class SharedBoard {
  public:
   /// Child processes inherit the descriptor.
@@ -86,7 +89,7 @@ class Team {
   Team(const Row& row, std::size_t contender, const Stage& stage) : stage_{stage} {
     Arguments arguments{std::to_string(&row - rows().data()), std::to_string(contender),
                         std::to_string(board_.fd()), std::to_string(stage.port()), stage.ca_file()};
-    arguments.insert(arguments.end(), stage.urls().begin(), stage.urls().end());
+    for (const std::string& url : stage.urls(contender == 0)) arguments.push_back(url);
     for (int count = 0; count < row.load.processes; ++count) workers_.emplace_back(worker, arguments);
     hear_all();
   }
@@ -206,13 +209,16 @@ class Team {
 }  // namespace
 
 std::vector<std::optional<Figures>> race(const Row& row, const Pace& pace, const std::string& only) {
-  const Stage stage{row.site};
+  Stage stage{row.site};
   const std::vector<Contender> contenders = row.contenders();
   std::vector<std::optional<Team>> teams(contenders.size());
   for (std::size_t index = 0; index < teams.size(); ++index) {
     if (!only.empty() && only != contenders[index].name) continue;
     teams[index].emplace(row, index, stage).warm_up(std::min(pace.length, 50ms));
   }
+
+  stage.freeze();
+  if (row.site.frozen > 0 && teams.front()) teams.front()->warm_up(time_to_notice);
 
   std::deque<Child> spinners;
   for (int count = 0; count < row.site.busy_processes; ++count) spinners.emplace_back(spinner);
@@ -224,6 +230,7 @@ std::vector<std::optional<Figures>> race(const Row& row, const Pace& pace, const
     }
   }
   spinners.clear();
+  stage.thaw();
 
   std::vector<std::optional<Figures>> figures(teams.size());
   for (std::size_t index = 0; index < teams.size(); ++index) {

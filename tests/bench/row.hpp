@@ -25,6 +25,8 @@ struct Figures {
 /// Scripts that are quicker than this are not logged, and count as this long.
 inline constexpr std::chrono::microseconds slowlog_threshold{500};
 
+inline constexpr std::chrono::microseconds script_budget{5000};
+
 /// An upper bound on a figure of the subject.
 struct Limit {
   enum class Unit { of_baseline, count, microseconds };
@@ -40,6 +42,7 @@ struct Site {
   int servers{1};                     ///< Independent ones, for a `RedLock`.
   std::chrono::microseconds delay{};  ///< Added to the round trip.
   int busy_processes{0};
+  int frozen{0};  ///< Of the subject's `servers`, after the warm-up. Baselines have others in their place.
 };
 
 struct Pace {
@@ -80,6 +83,9 @@ inline std::string verdict(const std::string& target, bool met) {
   return target + (met ? " met" : " MISSED");
 }
 
+Line fact(const std::string& figure, double value);
+Line bounded(const std::string& figure, double value, double bound, int decimals = 0);
+
 /// A row that watches one large client, with no baseline. It reports figure, measurement and target.
 struct ScaleRow {
   std::string name;
@@ -88,6 +94,9 @@ struct ScaleRow {
 };
 
 const std::vector<ScaleRow>& scale_rows();
+
+/// Those of the scale rows in which a whole crowd moves at once.
+std::vector<ScaleRow> burst_rows();
 
 /// Runs it in a new process, whose memory has no history.
 std::vector<Line> run_alone(const ScaleRow& row, int crowd, std::chrono::duration<double> watch);

@@ -116,6 +116,11 @@ void add_primitives(std::vector<Row>& all) {
   const Contender red_lock = library({.primitive = Primitive::red_lock});
   all.push_back(
       {"red-lock/far", one_thread, {.servers = 5, .delay = 1ms}, brief, red_lock, {recipe()}, 0.67});
+
+  const Site two_frozen{.servers = 5, .frozen = 2};
+  const Contender none_frozen = library({.primitive = Primitive::red_lock}, "none-frozen");
+  all.push_back({"red-lock/frozen-1", one_thread, two_frozen, steady, red_lock, {none_frozen}});
+  all.push_back({"red-lock/frozen-100", hundred_threads, two_frozen, steady, red_lock, {none_frozen}});
 }
 
 void add_recipes(std::vector<Row>& all) {
@@ -133,7 +138,7 @@ void add_recipes(std::vector<Row>& all) {
 void add_crowds(std::vector<Row>& all) {
   const std::vector<Limit> limits{
       {"command time", &Figures::command_time, 2},
-      {"longest script", &Figures::longest_script, 5000, Limit::Unit::microseconds}};
+      {"longest script", &Figures::longest_script, script_budget.count(), Limit::Unit::microseconds}};
   const auto add = [&](const std::string& name, const Use& many, const Use& few) {
     all.push_back(
         {name, {.names = Names::one}, {}, {300ms, 3}, library(many), {library(few, "ten")}, 0, limits});
@@ -149,31 +154,57 @@ void add_crowds(std::vector<Row>& all) {
   all.back().pace = {1400ms, 1};
 }
 
-void add_matrix(std::vector<Row>& all) {
-  const std::pair<const char*, Use> styles[] = {
+using Named = std::pair<const char*, Use>;
+
+void add_on_request(std::vector<Row>& all, Row row) {
+  row.name.insert(0, "matrix/");
+  row.listing = Listing::on_request;
+  all.push_back(std::move(row));
+}
+
+void add_matrix_of(std::vector<Row>& all, const std::string& place, Topology topology) {
+  const Named styles[] = {
       {"guard", {}},
       {"std", {Style::scoped_lock}},
       {"callbacks", {.style = Style::callbacks, .lanes = in_flight}},
-      {"coroutines", {.style = Style::coroutines, .lanes = in_flight}}};
-  const std::pair<const char*, Topology> topologies[] = {{"single", Topology::single},
-                                                         {"sentinel", Topology::sentinel},
-                                                         {"cluster", Topology::cluster},
-                                                         {"tls", Topology::tls}};
-  std::vector<std::pair<const char*, Primitive>> kinds{{"lock", Primitive::lock}};
+      {"coroutines", {.style = Style::coroutines, .lanes = in_flight}},
+#ifdef REDISLOCK_WITH_ASIO
+      {"asio", {.style = Style::asio, .lanes = in_flight}},
+#endif
+  };
+  std::vector<std::pair<const char*, Primitive>> kinds{{"lock", Primitive::lock}, {"fair", Primitive::fair}};
   kinds.insert(kinds.end(), std::begin(primitives), std::end(primitives));
-
-  for (const auto& [place, topology] : topologies) {
-    for (const auto& [kind, primitive] : kinds) {
-      if (primitive == Primitive::red_lock && topology != Topology::single) continue;
-      for (auto [style, use] : styles) {
-        use.primitive = primitive;
-        all.push_back({std::string{"matrix/"} + place + "/" + kind + "/" + style, hundred_threads,
-                       primitive == Primitive::red_lock ? five_servers : Site{topology}, brief,
-                       library(use)});
-        all.back().listing = Listing::on_request;
-      }
+  for (const auto& [kind, primitive] : kinds) {
+    const Site site{topology, primitive == Primitive::red_lock ? five_servers.servers : 1};
+    for (auto [style, use] : styles) {
+      use.primitive = primitive;
+      add_on_request(all, {place + "/" + kind + "/" + style, hundred_threads, site, brief, library(use)});
     }
   }
+
+  const Named others[] = {{"latch/blocking", {Style::latch}},
+                          {"run-once/blocking", {Style::run_once}},
+                          {"run-once/callbacks", {.style = Style::run_once_callbacks, .lanes = in_flight}},
+                          {"run-once/coroutines", {.style = Style::run_once_coroutines, .lanes = in_flight}},
+                          {"load-once/blocking", {Style::load_once}},
+                          {"with-lock/blocking", {Style::with_lock}},
+                          {"election/blocking", {Style::election}}};
+  for (const auto& [name, use] : others) {
+    add_on_request(all, {place + "/" + name, hundred_threads, {topology}, brief, library(use)});
+  }
+}
+
+void add_matrix(std::vector<Row>& all) {
+  add_matrix_of(all, "single", Topology::single);
+  const Named commands[] = {{"single/command/shared", {Style::command, Primitive::read}},
+                            {"single/command/semaphore", {Style::command, Primitive::semaphore}},
+                            {"single/command/once-per", {Style::command_once_per}}};
+  for (const auto& [name, use] : commands) {
+    add_on_request(all, {name, one_thread, {}, {}, library(use), {shell_recipe()}});
+  }
+  add_matrix_of(all, "sentinel", Topology::sentinel);
+  add_matrix_of(all, "cluster", Topology::cluster);
+  add_matrix_of(all, "tls", Topology::tls);
 }
 
 /// Must fail. It shows that the other rows would notice two holders.

@@ -26,13 +26,6 @@ double own_status(const std::string& field) {
 
 double resident_bytes() { return own_status("VmRSS") * 1024; }
 
-Line fact(const std::string& figure, double value) { return {figure, fmt::format("{:g}", value), ""}; }
-
-Line bounded(const std::string& figure, double value, double bound, int decimals = 0) {
-  return {figure, fmt::format("{:.{}f}", value, decimals),
-          verdict(fmt::format("<= {}", bound), value <= bound)};
-}
-
 /// Per cent of one core.
 struct Usage {
   double client;
@@ -124,8 +117,19 @@ const testing::ChildProgram scale{
 
 }  // namespace
 
+Line fact(const std::string& figure, double value) { return {figure, fmt::format("{:g}", value), ""}; }
+
+Line bounded(const std::string& figure, double value, double bound, int decimals) {
+  return {figure, fmt::format("{:.{}f}", value, decimals),
+          verdict(fmt::format("<= {}", bound), value <= bound)};
+}
+
 const std::vector<ScaleRow>& scale_rows() {
-  static const std::vector<ScaleRow> table{{"scale/holds", holds, 60s}, {"scale/waiters", waiters, 4s}};
+  static const std::vector<ScaleRow> table = [] {
+    std::vector<ScaleRow> all = burst_rows();
+    all.insert(all.end(), {{"scale/holds", holds, 60s}, {"scale/waiters", waiters, 4s}});
+    return all;
+  }();
   return table;
 }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <deque>
+#include <functional>
 #include <optional>
 #include <redislock/testing.hpp>
 #include <stdexcept>
@@ -31,20 +32,11 @@ inline Microseconds cpu_time(pid_t process) {
 
 class Stage {
  public:
-  explicit Stage(const Site& site) {
-    if (site.topology == Topology::sentinel) {
-      sentinel_.emplace();
-      urls_ = {sentinel_->url()};
-      primaries_ = {&sentinel_->primary()};
-      for (const testing::Server& server : sentinel_->servers()) all_.push_back(&server);
-    } else if (site.topology == Topology::cluster) {
-      cluster_.emplace();
-      urls_ = {cluster_->url()};
-      for (const testing::Server& node : cluster_->nodes()) all_.push_back(&node);
-      primaries_ = all_;
-    } else {
-      start_servers(site);
-    }
+  explicit Stage(const Site& site) : frozen_{site.frozen} {
+    if (site.topology == Topology::tls) certificates_.emplace();
+    // The deployments of a RedLock all see the same requests, so only the first is asked about its work.
+    primaries_ = deploy(site);
+    for (int count = 1; count < site.servers + site.frozen; ++count) deploy(site);
     for (const testing::Server* server : primaries_) {
       server->command(
           {"CONFIG", "SET", "slowlog-log-slower-than", std::to_string(slowlog_threshold.count())});
@@ -52,7 +44,21 @@ class Stage {
     }
   }
 
-  [[nodiscard]] const std::vector<std::string>& urls() const { return urls_; }
+  /// The servers that can be frozen come last, and only the subject has them.
+  [[nodiscard]] std::vector<std::string> urls(bool for_subject = true) const {
+    std::vector<std::string> urls = urls_;
+    const auto end = urls.end() - (for_subject ? frozen_ : 0);
+    urls.erase(end - frozen_, end);
+    return urls;
+  }
+
+  void freeze() {
+    std::for_each(servers_.end() - frozen_, servers_.end(), std::mem_fn(&testing::Server::pause));
+  }
+  void thaw() {
+    std::for_each(servers_.end() - frozen_, servers_.end(), std::mem_fn(&testing::Server::resume));
+  }
+
   [[nodiscard]] std::uint16_t port() const {
     return lines_.empty() ? primaries_.front()->port() : lines_.front().port();
   }
@@ -97,16 +103,25 @@ class Stage {
   }
 
  private:
-  void start_servers(const Site& site) {
-    if (site.topology == Topology::tls) certificates_.emplace();
-    for (int count = 0; count < site.servers; ++count) {
-      const testing::Server& server = servers_.emplace_back(testing::ServerOptions{.tls = certificates_});
-      all_.push_back(&server);
-      if (site.delay > 0us) lines_.emplace_back(server.port(), site.delay);
-      urls_.push_back(server.url_via(lines_.empty() ? server.port() : lines_.back().port()));
+  /// Starts one deployment, and returns its primaries.
+  std::vector<const testing::Server*> deploy(const Site& site) {
+    if (site.topology == Topology::sentinel) {
+      testing::Sentinel& sentinel = sentinels_.emplace_back();
+      urls_.push_back(sentinel.url());
+      for (const testing::Server& server : sentinel.servers()) all_.push_back(&server);
+      return {&sentinel.primary()};
     }
-    // The servers of a RedLock all see the same requests.
-    primaries_ = {all_.front()};
+    if (site.topology == Topology::cluster) {
+      testing::Cluster& cluster = clusters_.emplace_back();
+      urls_.push_back(cluster.url());
+      for (const testing::Server& node : cluster.nodes()) all_.push_back(&node);
+      return {all_.end() - std::ssize(cluster.nodes()), all_.end()};
+    }
+    const testing::Server& server = servers_.emplace_back(testing::ServerOptions{.tls = certificates_});
+    all_.push_back(&server);
+    if (site.delay > 0us) lines_.emplace_back(server.port(), site.delay);
+    urls_.push_back(server.url_via(lines_.empty() ? server.port() : lines_.back().port()));
+    return {&server};
   }
 
   /// Zero if INFO has no such field.
@@ -115,9 +130,10 @@ class Stage {
     return place == std::string::npos ? 0 : std::stod(info.substr(place + marker.size(), 20));
   }
 
+  int frozen_;
   std::optional<testing::Certificates> certificates_;
-  std::optional<testing::Sentinel> sentinel_;
-  std::optional<testing::Cluster> cluster_;
+  std::deque<testing::Sentinel> sentinels_;
+  std::deque<testing::Cluster> clusters_;
   std::deque<testing::Server> servers_;
   std::deque<DelayLine> lines_;
   std::vector<const testing::Server*> all_;
