@@ -32,6 +32,10 @@ LockPtr make_lock(const SessionPtr& session, std::string_view name, const Claim&
   return session->core()->make_lock(name, claim, std::move(options), lease::Reporting::events);
 }
 
+Failure about(const SessionPtr& session, std::string_view name, const Failure& cause) {
+  return session->core()->about(name, cause);
+}
+
 Dispatcher& dispatcher_of(const SessionPtr& session) { return session->core()->dispatcher(); }
 
 Dialect dialect_of(const SessionPtr& session) { return session->core()->dialer().settings().options.dialect; }

@@ -46,7 +46,7 @@ void run_pool(std::shared_ptr<Core> core, std::string name, std::int64_t limit, 
 void update_pool(const SessionPtr& session, std::string_view name, std::int64_t limit, std::int64_t new_limit,
                  Completion<PoolState> done) {
   if (const char* fault = new_limit == 0 ? nullptr : lease::fault_in_limit(new_limit)) {
-    return done(Failure{Errc::invalid_argument, fault});
+    return done(about(session, name, {Errc::invalid_argument, fault}));
   }
   run_pool(session->core(), std::string{name}, limit, new_limit, std::move(done));
 }
@@ -54,10 +54,12 @@ void update_pool(const SessionPtr& session, std::string_view name, std::int64_t 
 void update_latch(const SessionPtr& session, std::string_view name, const LatchRequest& request,
                   Completion<LatchState> done) {
   if (request.action == LatchAction::arm && (request.count < 0 || request.count > highest_count)) {
-    return done(Failure{Errc::invalid_argument, "a latch's count must be from 0 to 1,000,000,000"});
+    return done(
+        about(session, name, {Errc::invalid_argument, "a latch's count must be from 0 to 1,000,000,000"}));
   }
   if (request.action == LatchAction::arm && request.time_to_live < 1ms) {
-    return done(Failure{Errc::invalid_argument, "a latch's time to live must be at least 1 ms"});
+    return done(
+        about(session, name, {Errc::invalid_argument, "a latch's time to live must be at least 1 ms"}));
   }
   constexpr std::array<std::string_view, 3> actions{"read", "arm", "count_down"};
   const bool reads = request.action == LatchAction::read;
@@ -86,7 +88,7 @@ void await_latch(const SessionPtr& session, std::string_view name, Attempt attem
     if (!state) return done(state.failure());
     if (state->count == 0) return done(Done{});
     if (holds_up_handlers)
-      return done(Failure{Errc::deadlock, "a handler may not wait for a latch without limit"});
+      return done(core->about(name, {Errc::deadlock, "a handler may not wait for a latch without limit"}));
     if (attempt.wait != forever) attempt.wait = attempt.wait - (Clock::now() - started);
     core->make_lock(name, {.role = Role::latch, .limit = state->round}, {}, lease::Reporting::quiet)
         ->acquire({attempt.wait, attempt.stop},

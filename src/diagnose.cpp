@@ -217,14 +217,24 @@ class Examination {
               fmt::format("Allow ~{}*{}", prefix, rules)};
     }
 
-    const std::string inspection = refused({{"scan", "0", "COUNT", "1"}, {"zscan", key_, "0"}});
-    const std::string channel = keyspace_.channel_stem(tag_) + ":doctor";
+    const std::string inspection =
+        refused({{"scan", "0", "COUNT", "1"}, {"zscan", key_, "0"}, {"strlen", key_}});
     const bool sharded = !tag_.empty() && !net::info_field(info, "redis_version").starts_with("6.");
-    const std::string wake_ups = refused(
-        {{sharded ? "spublish" : "publish", channel, ""}, {sharded ? "ssubscribe" : "subscribe", channel}});
+    const std::string_view publish = sharded ? "spublish" : "publish";
+    const bool lacks_redisson = options_.dialect == Dialect::redisson &&
+                                !refused({{publish, net::Keyspace::redisson_channel(key_), ""}}).empty();
+    const std::string channel = keyspace_.channel_stem(tag_) + ":doctor";
+    std::string wake_ups = refused({{publish, channel, ""}, {sharded ? "ssubscribe" : "subscribe", channel}});
+    const std::string leaving = refused({{sharded ? "sunsubscribe" : "unsubscribe", channel}});
+    if (!wake_ups.empty()) wake_ups.insert(0, fmt::format(" &{}*", prefix));
+    if (lacks_redisson) wake_ups.insert(0, " &redisson_lock__channel:*");
     if (!wake_ups.empty()) {
       return {Severity::warning, "waiters have to poll, as the user lacks channels",
-              fmt::format("Allow &{}*{}{}", prefix, wake_ups, inspection)};
+              "Allow" + wake_ups + leaving + inspection};
+    }
+    if (!leaving.empty()) {
+      return {Severity::warning, "subscriptions pile up, as the user cannot end them",
+              "Allow" + leaving + inspection};
     }
     if (!inspection.empty()) return {Severity::warning, "the user cannot list locks", "Allow" + inspection};
     return {Severity::ok, "the user has every command, key and channel"};

@@ -28,6 +28,9 @@ class LiveCore final : public Core, private lease::Host, public std::enable_shar
   detail::Dispatcher& dispatcher() override { return handlers_; }
   bool forked() const noexcept override { return fork_.forked(); }
   bool in_handler() const noexcept override { return handlers_.is_current(); }
+  Failure about(std::string_view name, const Failure& cause) const override {
+    return engine_.about(name, cause);
+  }
 
   detail::LockPtr make_lock(std::string_view name, const detail::Claim& claim, LockOptions options,
                             lease::Reporting reporting, lease::Listener listener) override {

@@ -33,6 +33,9 @@ class Core {
   /// Whether the caller is one of this client's handlers.
   [[nodiscard]] virtual bool in_handler() const noexcept = 0;
 
+  /// `cause`, with the lock and the server in front.
+  [[nodiscard]] virtual Failure about(std::string_view name, const Failure& cause) const = 0;
+
   /// No I/O. Throws `Errc::invalid_argument`. Its holds are `lease::Member`s.
   [[nodiscard]] virtual detail::LockPtr make_lock(std::string_view name, const detail::Claim& claim,
                                                   LockOptions options, lease::Reporting reporting,

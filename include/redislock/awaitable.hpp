@@ -155,7 +155,7 @@ class [[nodiscard]] Awaitable : public AwaitOptions<Awaitable<T>> {
     const auto suspension = std::move(suspension_);
     detail::Result<Value>& result = *suspension->result;
     if constexpr (std::is_same_v<Value, std::optional<LockGuard>>) {
-      if (suspension->detour && result && *result && !(*result)->held()) result = detail::lapsed();
+      if (suspension->detour && result && *result && !(*result)->held()) result = detail::lapsed(**result);
     }
     if (this->error_ != nullptr) return static_cast<T>(std::move(result).or_report(*this->error_));
     return static_cast<T>(std::move(result).or_throw());

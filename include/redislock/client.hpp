@@ -44,6 +44,7 @@ class Client {
   [[nodiscard]] std::vector<LockInfo> list(std::string_view pattern, std::error_code& error) const {
     return detail::capture(error, [&] { return list(pattern); });
   }
+  [[nodiscard]] std::vector<LockInfo> list(std::error_code& error) const { return list("*", error); }
 
   /// Evicts the holders of `name`, passes the lock to the next waiter, and returns whom it evicted. They
   /// may still be at work: only fencing stops their writes. Throws `Errc::wrong_type` if it is no lock.

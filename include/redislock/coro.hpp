@@ -29,7 +29,7 @@ Awaitable<T> await_hold(const LockGuard& guard, Start start) {
     const HoldPtr hold = Access::hold(guard);
     auto done =
         dispatched<Result<Value>>(hold ? hold->dispatcher() : detached_dispatcher(), std::move(resume));
-    hold ? start(*hold, std::move(done)) : done(Failure{Errc::lost, "the guard holds no lock"});
+    hold ? start(*hold, std::move(done)) : done(Access::nothing_held(guard));
   }};
 }
 

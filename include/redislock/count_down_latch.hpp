@@ -25,6 +25,8 @@ namespace redislock {
 /// or was deleted: a missing latch is not an open one.
 class CountDownLatch {
  public:
+  static constexpr std::chrono::hours default_time_to_live{24};
+
   /// No I/O. Throws `Errc::invalid_argument`.
   CountDownLatch(const Client& client, std::string_view name)
       : session_{detail::Access::session(client)}, name_{name} {
@@ -34,11 +36,14 @@ class CountDownLatch {
   /// Starts a round, unless one is still counting, and returns whether it did. Waiters of an earlier round
   /// that has opened still pass. Redis keeps the latch for `time_to_live`. Throws `Errc::invalid_argument`
   /// unless that is at least 1 ms and `count` is from 0 to 1,000,000,000.
-  bool arm(std::int64_t count, Duration time_to_live = std::chrono::hours{24}) const {
+  bool arm(std::int64_t count, Duration time_to_live = default_time_to_live) const {
     return update({detail::LatchAction::arm, count, time_to_live}).changed;
   }
   bool arm(std::int64_t count, Duration time_to_live, std::error_code& error) const {
     return detail::capture(error, [&] { return arm(count, time_to_live); });
+  }
+  bool arm(std::int64_t count, std::error_code& error) const {
+    return arm(count, default_time_to_live, error);
   }
 
   /// Takes one off, however often the request has to be sent, and returns what is left. It stops at zero.

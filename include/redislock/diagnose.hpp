@@ -43,5 +43,8 @@ struct Finding {
                                                    std::error_code& error) {
   return detail::capture(error, [&] { return diagnose(url, std::move(options)); });
 }
+[[nodiscard]] inline std::vector<Finding> diagnose(std::string_view url, std::error_code& error) {
+  return diagnose(url, {}, error);
+}
 
 }  // namespace redislock

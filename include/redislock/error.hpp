@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <system_error>
 #include <type_traits>
@@ -40,7 +41,14 @@ enum class Errc {
 /// any, and never a password. Compare `code()` with an `Errc`.
 class Error : public std::system_error {
  public:
-  Error(Errc code, const std::string& message) : std::system_error{make_error_code(code), message} {}
+  Error(Errc code, const std::string& message)
+      : std::system_error{make_error_code(code), message}, message_{message} {}
+
+  /// The message alone, to which `std::system_error` would append the text of the code.
+  [[nodiscard]] const char* what() const noexcept override { return message_.what(); }
+
+ private:
+  std::runtime_error message_;  // a string whose copy cannot throw
 };
 
 namespace detail {

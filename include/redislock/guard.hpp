@@ -88,7 +88,9 @@ class LockGuard {
 
   /// The token for one member of a `MultiLock`. Throws `Errc::invalid_argument` for any other name.
   [[nodiscard]] std::uint64_t fencing_token(std::string_view name) const {
-    if (hold_ && !hold_->covers(name)) throw Error{Errc::invalid_argument, "the guard is for another name"};
+    if (hold_ && !hold_->covers(name)) {
+      about({Errc::invalid_argument, "a fencing token was asked for another name"}).raise();
+    }
     return fencing_token();
   }
   [[nodiscard]] std::uint64_t fencing_token(std::string_view name, std::error_code& error) const {
@@ -144,7 +146,13 @@ class LockGuard {
 
   [[nodiscard]] bool active() const noexcept { return hold_ && !outcome_; }
 
-  [[nodiscard]] static detail::Failure nothing_held() { return {Errc::lost, "the guard holds no lock"}; }
+  [[nodiscard]] detail::Failure about(const detail::Failure& cause) const {
+    return hold_ ? hold_->about(cause) : cause;
+  }
+
+  [[nodiscard]] detail::Failure nothing_held() const {
+    return about({Errc::lost, "the guard holds no lock"});
+  }
 
   void start_fence(detail::Completion<std::uint64_t> done) const {
     active() ? hold_->fence(std::move(done)) : done(nothing_held());
@@ -213,7 +221,9 @@ class LockGuard {
 namespace detail {
 
 /// For a grant that has waited, behind handlers or in a loop, for longer than it lasted.
-[[nodiscard]] inline Failure lapsed() { return {Errc::lost, "the hold was lost before it could be used"}; }
+[[nodiscard]] inline Failure lapsed(const LockGuard& guard) {
+  return Access::about(guard, {Errc::lost, "the hold was lost before it could be used"});
+}
 
 }  // namespace detail
 

@@ -39,7 +39,8 @@ class LeaderElection {
   LeaderElection(const Client& client, std::string_view name, LockOptions options = {})
       : client_{client},
         name_{name},
-        post_{RedisLock{client, name, for_election(client, std::move(options))}.owned_by(Owner::unique())} {}
+        post_{RedisLock{client, name, for_election(client, name, std::move(options))}.owned_by(
+            Owner::unique())} {}
 
   /// Waits to be elected, calls `work(std::stop_token)` on this thread, and steps down when that returns or
   /// throws. The token fires on a loss, on `resign` and on `stop`. `work` may take the `const LockGuard&`
@@ -52,6 +53,14 @@ class LeaderElection {
   template <detail::Work<std::stop_token> Work>
   Term campaign(Work&& work, Duration wait, std::stop_token stop, std::error_code& error) const {
     return serve(work, wait, std::move(stop), &error);
+  }
+  template <detail::Work<std::stop_token> Work>
+  Term campaign(Work&& work, Duration wait, std::error_code& error) const {
+    return campaign(work, wait, {}, error);
+  }
+  template <detail::Work<std::stop_token> Work>
+  Term campaign(Work&& work, std::error_code& error) const {
+    return campaign(work, forever, error);
   }
 
   /// Ends the campaigns that are under way, and returns at once. One that waits withdraws. One that leads
@@ -84,9 +93,10 @@ class LeaderElection {
     std::stop_source source;
   };
 
-  static LockOptions for_election(const Client& client, LockOptions options) {
-    detail::refuse_reentrant(options, "a leader election");
-    if (detail::dialect_of(detail::Access::session(client)) != Dialect::redisson) options.fair = true;
+  static LockOptions for_election(const Client& client, std::string_view name, LockOptions options) {
+    const detail::SessionPtr& session = detail::Access::session(client);
+    detail::refuse_reentrant(session, name, options, "a leader election");
+    if (detail::dialect_of(session) != Dialect::redisson) options.fair = true;
     return options;
   }
 

@@ -61,8 +61,18 @@ template <std::invocable Find, detail::Work Load>
 }
 template <std::invocable Find, detail::Work Load>
 [[nodiscard]] auto load_once(const Client& client, std::string_view name, Find&& find, Load&& load,
+                             Duration wait, LockOptions options, std::error_code& error) {
+  return load_once(client, name, find, load, wait, std::move(options), {}, error);
+}
+template <std::invocable Find, detail::Work Load>
+[[nodiscard]] auto load_once(const Client& client, std::string_view name, Find&& find, Load&& load,
                              Duration wait, std::error_code& error) {
   return load_once(client, name, find, load, wait, {}, {}, error);
+}
+template <std::invocable Find, detail::Work Load>
+[[nodiscard]] auto load_once(const Client& client, std::string_view name, Find&& find, Load&& load,
+                             std::error_code& error) {
+  return load_once(client, name, find, load, forever, error);
 }
 
 }  // namespace redislock

@@ -53,13 +53,30 @@ class ReadWriteLock : public Lockable {
                                                      std::stop_token stop, std::error_code& error) const {
     return detail::capture(error, [&] { return try_upgrade(reading, wait, std::move(stop)); });
   }
+  [[nodiscard]] std::optional<LockGuard> try_upgrade(const LockGuard& reading, Duration wait,
+                                                     std::error_code& error) const {
+    return try_upgrade(reading, wait, {}, error);
+  }
+  [[nodiscard]] std::optional<LockGuard> try_upgrade(const LockGuard& reading, std::error_code& error) const {
+    return try_upgrade(reading, {}, {}, error);
+  }
 
   void lock_shared() const { read_.lock(); }
+  void lock_shared(std::error_code& error) const { read_.lock(error); }
   [[nodiscard]] bool try_lock_shared() const { return read_.try_lock(); }
+  [[nodiscard]] bool try_lock_shared(std::error_code& error) const { return read_.try_lock(error); }
   [[nodiscard]] bool try_lock_shared_for(Duration wait) const { return read_.try_lock_for(wait); }
+  [[nodiscard]] bool try_lock_shared_for(Duration wait, std::error_code& error) const {
+    return read_.try_lock_for(wait, error);
+  }
   template <class Clock, class Span>
   [[nodiscard]] bool try_lock_shared_until(std::chrono::time_point<Clock, Span> deadline) const {
     return read_.try_lock_until(deadline);
+  }
+  template <class Clock, class Span>
+  [[nodiscard]] bool try_lock_shared_until(std::chrono::time_point<Clock, Span> deadline,
+                                           std::error_code& error) const {
+    return read_.try_lock_until(deadline, error);
   }
   void unlock_shared() const noexcept { read_.unlock(); }
 
@@ -72,7 +89,7 @@ class ReadWriteLock : public Lockable {
 
   static detail::HoldPtr hold_of(const LockGuard& guard) {
     detail::HoldPtr hold = detail::Access::hold(guard);
-    if (!hold) throw Error{Errc::lost, "the guard holds no lock"};
+    if (!hold) detail::Access::nothing_held(guard).raise();
     return hold;
   }
 

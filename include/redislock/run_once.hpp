@@ -57,6 +57,11 @@ Once run_once(const Client& client, std::string_view key, Duration remember_for,
 }
 template <detail::Work Work>
 Once run_once(const Client& client, std::string_view key, Duration remember_for, Work&& work, Duration wait,
+              LockOptions options, std::error_code& error) {
+  return run_once(client, key, remember_for, work, wait, std::move(options), {}, error);
+}
+template <detail::Work Work>
+Once run_once(const Client& client, std::string_view key, Duration remember_for, Work&& work, Duration wait,
               std::error_code& error) {
   return run_once(client, key, remember_for, work, wait, {}, {}, error);
 }

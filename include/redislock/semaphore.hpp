@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <redislock/client.hpp>
 #include <redislock/lockable.hpp>
 #include <redislock/options.hpp>
@@ -36,11 +37,18 @@ class Semaphore : public Lockable {
   [[nodiscard]] Lockable permits(std::int64_t count) const {
     return share(session_, name_, count, limit_, options_);
   }
+  /// Empty if `error` is set.
+  [[nodiscard]] std::optional<Lockable> permits(std::int64_t count, std::error_code& error) const {
+    return detail::capture(error, [&] { return std::optional{permits(count)}; });
+  }
 
   /// Changes the limit for every client. Growth admits waiters; after a cut, holders keep their permits.
   /// Clients may go on declaring any earlier limit. Redis forgets the change after 30 days without use.
   void set_limit(std::int64_t limit) const {
-    if (limit < 1) throw Error{Errc::invalid_argument, "a semaphore's limit must be at least 1"};
+    if (limit < 1) {
+      detail::about(session_, name_, {Errc::invalid_argument, "a semaphore's limit must be at least 1"})
+          .raise();
+    }
     update(limit);
   }
   void set_limit(std::int64_t limit, std::error_code& error) const {

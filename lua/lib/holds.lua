@@ -46,7 +46,8 @@ function holds.judge(key, claim)
 
   local holder = holds.sole_holder(key, kind)
   if not holder then
-    return { err = "WRONGTYPE the key holds a " .. kind .. " that is not this kind of lock" }
+    local use = kind == "zset" and "a read/write lock, a semaphore, a latch or other data" or "data (a " .. kind .. ")"
+    return { err = "WRONGTYPE the name is in use for " .. use }
   elseif tokens.id(holder) == tokens.id(claim.token) then
     return "mine"
   end

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <future>
+#include <memory>
 #include <redislock/display.hpp>
 #include <redislock/read_write_lock.hpp>
 #include <redislock/redis_lock.hpp>
@@ -34,7 +36,8 @@ Ending run_once_per_period(const Client& client, const Run& request, const std::
                            const LockGuard& guard, Supervisor& supervisor) {
   const auto work = [&] {
     const Ending ending = supervisor.run(guard);
-    if (ending.status != exit_status::ok) throw Ending{ending};  // which leaves the period open
+    // Throwing leaves the period open.
+    if (ending.status != exit_status::ok) throw Ending{ending.cause, ending.status};
   };
   // Twice the period, for the hosts whose clocks are behind.
   const Duration remember_for = 2 * std::chrono::duration<double>{*request.once_per};
@@ -51,8 +54,26 @@ Ending run_once_per_period(const Client& client, const Run& request, const std::
   }
 }
 
+/// Hands `cause` the reason for the loss of `name`, which only an event tells.
+Observer watch_for_loss(std::string name, std::promise<std::string> cause) {
+  return [name = std::move(name),
+          cause = std::make_shared<std::promise<std::string>>(std::move(cause))](const Event& event) mutable {
+    if (cause && event.kind == EventKind::lost && event.name == name)
+      std::exchange(cause, {})->set_value(event.message);
+  };
+}
+
+/// The keeper goes by the last deadline that it was told, so it may stop a command whose hold is still valid.
+std::string why_lost(Release release, std::future<std::string>& cause) {
+  const bool told =
+      release == Release::lost && cause.wait_for(std::chrono::seconds{1}) == std::future_status::ready;
+  return told ? cause.get() : "it was not renewed in time";
+}
+
 int run_locked(const Common& common, const Run& request, Supervisor& supervisor) {
-  const Client client{common.url};
+  std::promise<std::string> loss;
+  std::future<std::string> cause = loss.get_future();
+  const Client client{common.url, {.observer = watch_for_loss(request.name, std::move(loss))}};
   // Before the wait, which may last into the next period.
   const std::string marker = request.once_per ? marker_of(request) : std::string{};
   LockGuard guard{lock_for(client, request), request.wait, supervisor.interrupted()};
@@ -62,12 +83,13 @@ int run_locked(const Common& common, const Run& request, Supervisor& supervisor)
   const Release release = guard.release();
   const std::string name = printable(request.name);
   if (ending.cause == Ending::Cause::stopped) {
-    complain(fmt::format("the lock {} was lost, so the command was stopped", name));
+    complain(
+        fmt::format("the lock {} was lost ({}), so the command was stopped", name, why_lost(release, cause)));
     return exit_status::lost;
   }
   if (release == Release::lost) {
-    complain(
-        fmt::format("the lock {} was lost while the command ran; it exited with {}", name, ending.status));
+    complain(fmt::format("the lock {} was lost ({}) while the command ran; it exited with {}", name,
+                         why_lost(release, cause), ending.status));
     return exit_status::lost;
   }
   if (release == Release::unconfirmed)

@@ -26,6 +26,7 @@ class Hold final : public detail::Hold, public std::enable_shared_from_this<Hold
   Duration remaining() const noexcept override;
   std::stop_token lost() override;
   bool covers(std::string_view name) const override;
+  Failure about(const Failure& cause) const override { return roster_->failure(cause.code, cause.message); }
   void fence(Completion<std::uint64_t> done) override;
   void extend(Duration lease, Completion<Done> done) override;
   void release(Duration remember_for, Function<void(Release)> done) noexcept override;

@@ -32,7 +32,7 @@ class Lock final : public detail::Lock {
 Roster empty_roster(Kind kind, std::size_t quorum, const detail::SessionPtr& home,
                     std::string_view first_name, const LockOptions& options) {
   if (options.max_hold && *options.max_hold < 1ms) {
-    throw Error{Errc::invalid_argument, "max_hold must be at least 1 ms"};
+    detail::about(home, first_name, {Errc::invalid_argument, "max_hold must be at least 1 ms"}).raise();
   }
   detail::check_name(first_name);
   Roster roster{.kind = kind, .quorum = quorum, .options = options, .home = home->core()};

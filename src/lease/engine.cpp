@@ -84,9 +84,11 @@ std::string Engine::grant_channel(std::string_view tag) const {
 }
 
 Failure Engine::about(std::string_view name, const Failure& cause) const {
-  return {cause.code,
-          fmt::format("lock \"{}{}\" on {}: {}", printable(name.substr(0, longest_quoted_name)),
-                      name.size() > longest_quoted_name ? "..." : "", parts_.server, cause.message)};
+  // The search for primaries says which server failed, which adds nothing if the URL has only that one.
+  std::string_view why = cause.message;
+  if (const std::string blame = parts_.server + ": "; why.starts_with(blame)) why.remove_prefix(blame.size());
+  return {cause.code, fmt::format("lock \"{}{}\" on {}: {}", printable(name.substr(0, longest_quoted_name)),
+                                  name.size() > longest_quoted_name ? "..." : "", parts_.server, why)};
 }
 
 Failure Engine::forked() { return {Errc::forked, "the client was made before fork(); make a new one"}; }

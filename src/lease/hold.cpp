@@ -70,7 +70,7 @@ std::stop_token Hold::lost() {
     return parents.get_token();
   }
   const Step step{engine()};
-  if (!valid()) lose("its lease has run out");
+  if (!valid()) expire();
   if (!lost_.stop_possible()) {
     lost_ = {};
     if (was_lost_) lost_.request_stop();
@@ -160,7 +160,7 @@ void Hold::release(Duration remember_for, Function<void(Release)> done) noexcept
     return;
   }
   const Step step{engine()};
-  if (!valid()) lose("its lease has run out");
+  if (!valid()) expire();
   if (--depth_ > 0) return release_level(std::move(done));
 
   on_released_ = std::move(done);

@@ -42,6 +42,7 @@ class Hold final : public Member, public Timer, public Link<Hold>, public std::e
   [[nodiscard]] Duration remaining() const noexcept override;
   [[nodiscard]] std::stop_token lost() override;
   [[nodiscard]] bool covers(std::string_view name) const override { return name == terms_->name; }
+  [[nodiscard]] Failure about(const Failure& cause) const override;
   [[nodiscard]] std::string_view id() const noexcept override { return token_.id(); }
   void fence(Completion<std::uint64_t> done) override;
   void fence_from(std::uint64_t floor, Completion<std::uint64_t> done) override;

@@ -15,6 +15,8 @@ Failure gone() { return {Errc::lost, "the hold is gone"}; }
 
 }  // namespace
 
+Failure Hold::about(const Failure& cause) const { return engine().about(terms_->name, cause); }
+
 void Hold::ask(const net::Command& command, Duration patience, Completion<Answer> done) {
   if (!valid()) return done(gone());
   auto sequel = [self = self_, done = std::move(done)](Result<Answer> answer) mutable {
@@ -39,7 +41,7 @@ Completion<T> Hold::for_user(Completion<T> done) {
 }
 
 void Hold::fence(Completion<std::uint64_t> done) {
-  if (engine().host().forked()) return done(Engine::forked());
+  if (engine().host().forked()) return done(about(Engine::forked()));
   const Step step{engine()};
   if (fencing_token_ != 0 && valid()) return complete(std::move(done), fencing_token_);
   draw(0, [this, done = for_user(std::move(done))](Result<std::uint64_t> drawn) mutable {
@@ -50,7 +52,7 @@ void Hold::fence(Completion<std::uint64_t> done) {
 }
 
 void Hold::fence_from(std::uint64_t floor, Completion<std::uint64_t> done) {
-  if (engine().host().forked()) return done(Engine::forked());
+  if (engine().host().forked()) return done(about(Engine::forked()));
   const Step step{engine()};
   draw(floor, for_user(std::move(done)));
 }
@@ -71,7 +73,7 @@ void Hold::draw(std::uint64_t floor, Completion<std::uint64_t> done) {
 }
 
 void Hold::extend(Duration lease, Completion<Done> done) {
-  if (engine().host().forked()) return done(Engine::forked());
+  if (engine().host().forked()) return done(about(Engine::forked()));
   const Step step{engine()};
   done = for_user(std::move(done));
   if (lease < 1ms) return done(Failure{Errc::invalid_argument, "a lease must be at least 1 ms"});

@@ -201,7 +201,8 @@ TEST_F(CliRun, StopsTheCommandAndItsChildrenWhenTheLockIsLost) {
   const Family processes{program};
   server.command({"SET", "name", "another holder"});
   EXPECT_EQ(program.wait(), 74);
-  EXPECT_THAT(program.output(), ::testing::AllOf(HasSubstr("winding up"), HasSubstr("lost")));
+  EXPECT_THAT(program.output(),
+              ::testing::AllOf(HasSubstr("winding up"), HasSubstr("lost (Redis no longer has it)")));
   EXPECT_TRUE(processes.gone());
   EXPECT_EQ(server.command({"GET", "name"}).text, "another holder");
 }
@@ -216,7 +217,8 @@ TEST_F(CliRun, KillsACommandThatWillNotStopWhenRedisHangs) {
 }
 
 TEST_F(CliRun, StopsTheCommandAtTheEndOfTheLongestHold) {
-  EXPECT_TRUE(ends({"run", "--max-hold", "500ms", "name", "--", "sleep", "100"}, 74, "stopped"));
+  EXPECT_TRUE(ends({"run", "--max-hold", "500ms", "name", "--", "sleep", "100"}, 74,
+                   "(it has been held for max_hold), so the command was stopped"));
 }
 
 TEST_F(CliRun, ReportsALossThatOnlyTheReleaseFinds) {
@@ -347,6 +349,14 @@ TEST_F(CliRun, RunsOncePerPeriodUnlessTheCommandFails) {
   EXPECT_EQ(second.wait(), 0);
   EXPECT_THAT(second.output(), IsEmpty());
   EXPECT_THAT(finish(shell("echo ran", once)).output, IsEmpty());
+}
+
+TEST_F(CliRun, RunsAgainInThePeriodOnceItsMarkerIsDeleted) {
+  const Words once{"--once-per", "876000h"};
+  EXPECT_TRUE(ends(shell("echo ran", once), 0, "ran"));
+  EXPECT_TRUE(ends({"list", "name:period:*"}, 0, "name:period:0"));
+  server.command({"DEL", "name:period:0"});
+  EXPECT_TRUE(ends(shell("echo ran", once), 0, "ran"));
 }
 
 TEST_F(CliRun, RunsAgainAtTheNextTickThoughLessThanAPeriodHasPassed) {

@@ -12,8 +12,8 @@ inline Result<std::optional<LockGuard>> async_guard(HoldPtr hold) {
   if (!hold) return std::optional<LockGuard>{};
   std::error_code error;
   std::optional guard{Access::make<LockGuard>(Result<HoldPtr>{std::move(hold)}, error)};
-  if (error == Errc::lost) return lapsed();
-  if (error) return Failure{Errc::closed, "the client was closed"};
+  if (error == Errc::lost) return lapsed(*guard);
+  if (error) return Access::about(*guard, {Errc::closed, "the client was closed"});
   return guard;
 }
 

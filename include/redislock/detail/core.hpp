@@ -43,6 +43,8 @@ class Hold {
   [[nodiscard]] virtual Duration remaining() const noexcept = 0;
   [[nodiscard]] virtual std::stop_token lost() = 0;
   [[nodiscard]] virtual bool covers(std::string_view name) const = 0;
+  /// `cause`, with the name of the lock in front.
+  [[nodiscard]] virtual Failure about(const Failure& cause) const = 0;
 
   virtual void fence(Completion<std::uint64_t> done) = 0;
   virtual void extend(Duration lease, Completion<Done> done) = 0;
@@ -104,6 +106,9 @@ struct Claim {
 /// Throws `Errc::invalid_argument` if `name` cannot name a lock.
 void check_name(std::string_view name);
 
+/// `cause`, with the lock and the server in front.
+[[nodiscard]] Failure about(const SessionPtr& session, std::string_view name, const Failure& cause);
+
 [[nodiscard]] Dispatcher& dispatcher_of(const SessionPtr& session);
 [[nodiscard]] Dialect dialect_of(const SessionPtr& session);
 
@@ -149,6 +154,8 @@ struct Access {
   [[nodiscard]] static Owner owner(const auto& lockable) { return lockable.owner_; }
   [[nodiscard]] static const std::string& name(const auto& latch) { return latch.name_; }
   [[nodiscard]] static HoldPtr hold(const auto& guard) { return guard.outcome_ ? nullptr : guard.hold_; }
+  [[nodiscard]] static Failure nothing_held(const auto& guard) { return guard.nothing_held(); }
+  [[nodiscard]] static Failure about(const auto& guard, const Failure& cause) { return guard.about(cause); }
   [[nodiscard]] static Release finish(auto& guard, Duration remember_for) {
     return guard.release(remember_for);
   }

@@ -50,9 +50,10 @@ class OnceLock {
   OnceLock(const Client& client, std::string_view key, Duration remember_for, LockOptions options)
       : session_{Access::session(client)} {
     if (remember_for < std::chrono::milliseconds{1}) {
-      throw Error{Errc::invalid_argument, "run_once must remember a job for at least 1 ms"};
+      about(session_, key, {Errc::invalid_argument, "run_once must remember a job for at least 1 ms"})
+          .raise();
     }
-    refuse_reentrant(options, "run_once");
+    refuse_reentrant(session_, key, options, "run_once");
     lock_ = make_lock(session_, key, {Role::once}, std::move(options));
   }
 

@@ -13,6 +13,8 @@ namespace redislock::detail {
 struct Failure {
   Errc code{};
   std::string message{};
+
+  [[noreturn]] void raise() const { throw Error{code, message}; }
 };
 
 /// The value of a call that has nothing to return.
@@ -40,7 +42,7 @@ class [[nodiscard]] Result {
   }
 
   T or_throw() && {
-    if (!*this) throw Error{failure().code, failure().message};
+    if (!*this) failure().raise();
     return std::move(**this);
   }
 

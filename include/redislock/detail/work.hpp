@@ -46,15 +46,17 @@ auto report_to(std::error_code* error, Call call) -> std::invoke_result_t<Call> 
 /// The last step before the work. Without the hold, it throws `Errc::lost`, or sets `error` and gives false.
 inline bool confirm_held(const LockGuard& guard, std::error_code* error = nullptr) {
   if (guard.held()) return true;
-  const Failure failure = lapsed();
-  if (error == nullptr) throw Error{failure.code, failure.message};
+  const Failure failure = lapsed(guard);
+  if (error == nullptr) failure.raise();
   *error = failure.code;
   return false;
 }
 
 /// For recipes that re-entry would make run twice at once.
-inline void refuse_reentrant(const LockOptions& options, std::string_view recipe) {
-  if (options.reentrant) throw Error{Errc::invalid_argument, std::string{recipe} + " cannot be reentrant"};
+inline void refuse_reentrant(const SessionPtr& session, std::string_view name, const LockOptions& options,
+                             std::string_view recipe) {
+  if (!options.reentrant) return;
+  about(session, name, {Errc::invalid_argument, std::string{recipe} + " cannot be reentrant"}).raise();
 }
 
 }  // namespace redislock::detail
