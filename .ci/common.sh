@@ -43,6 +43,10 @@ install_packages() {
   fi
 }
 
+# Compiles a target's sources as a few large files, which takes a third of the time.
+# shellcheck disable=SC2034 # The scripts that source this file use it.
+in_bulk=(-DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=24)
+
 # configure NAME [CMAKE_ARGUMENT...]: sets up the build tree .build/NAME.
 configure() {
   cmake -S "$root" -B "$root/.build/$1" -G Ninja --log-level=WARNING "${@:2}"

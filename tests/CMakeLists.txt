@@ -45,7 +45,9 @@ function(redislock_add_gtest target)
     PROPERTIES TIMEOUT 120 LABELS ${target})
 endfunction()
 
-foreach(suite IN ITEMS unit integration faults)
+# The slowest tests come first, so that a parallel run does not end by waiting for them.
+add_subdirectory(chaos)
+foreach(suite IN ITEMS faults integration unit)
   file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ${suite}/*.cpp)
   if(REDISLOCK_TEST_FILES)
     list(FILTER sources INCLUDE REGEX "${REDISLOCK_TEST_FILES}")
@@ -55,6 +57,6 @@ foreach(suite IN ITEMS unit integration faults)
   endif()
 endforeach()
 
-foreach(folder IN ITEMS asio bench chaos cli docs fuzz)
+foreach(folder IN ITEMS asio bench cli docs fuzz)
   add_subdirectory(${folder})
 endforeach()

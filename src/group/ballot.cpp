@@ -13,7 +13,7 @@ constexpr Duration long_lease = 10min;
 // tells its uptime in whole seconds.
 constexpr Duration founding = 3s;
 
-bool answered(const Vote& vote) { return is_answered(vote.answer); }
+bool has_voted(const Vote& vote) { return is_answered(vote.answer); }
 
 template <class Predicate>
 std::size_t count(std::span<const Vote> votes, Predicate predicate) {
@@ -26,7 +26,7 @@ std::size_t count(std::span<const Vote> votes, Answer answer) {
 
 bool has_duplicate(std::span<const Vote> votes) {
   return std::any_of(votes.begin(), votes.end(), [&](const Vote& one) {
-    const auto same = [&](const Vote& other) { return answered(other) && other.run_id == one.run_id; };
+    const auto same = [&](const Vote& other) { return has_voted(other) && other.run_id == one.run_id; };
     return !one.run_id.empty() && count(votes, same) > 1;
   });
 }
@@ -42,7 +42,7 @@ bool has_old_quorum(std::span<const Vote> votes, const Rules& rules) {
 bool has_quorum_without_restarts(std::span<const Vote> votes, const Rules& rules) {
   Duration oldest{};
   for (const Vote& vote : votes) {
-    if (answered(vote)) oldest = std::max(oldest, vote.uptime.value_or(Duration{}));
+    if (has_voted(vote)) oldest = std::max(oldest, vote.uptime.value_or(Duration{}));
   }
   const Duration enough = std::min<Duration>(rules.lease, oldest - founding);
   const auto counts = [&](const Vote& vote) {
@@ -54,13 +54,13 @@ bool has_quorum_without_restarts(std::span<const Vote> votes, const Rules& rules
 /// For a quorum of grants, once no answer is worth waiting for.
 Verdict scrutinise(std::span<const Vote> votes, const Rules& rules) {
   if (rules.scrutiny == Scrutiny::turnstile &&
-      is_taken(std::find_if(votes.begin(), votes.end(), answered)->answer)) {
+      is_taken(std::find_if(votes.begin(), votes.end(), has_voted)->answer)) {
     return Verdict::contended;
   }
   if (has_old_quorum(votes, rules)) return Verdict::won;
   if (count(votes, Answer::rival) > 0) return Verdict::contended;
   if (count(votes, Answer::busy) > 0) return Verdict::look;
-  const bool sure = count(votes, answered) == votes.size() || has_quorum_without_restarts(votes, rules);
+  const bool sure = count(votes, has_voted) == votes.size() || has_quorum_without_restarts(votes, rules);
   return sure ? Verdict::won : Verdict::too_young;
 }
 
@@ -80,7 +80,7 @@ Verdict judge(std::span<const Vote> votes, const Rules& rules) {
   }
 
   if (votes.size() - count(votes, Answer::none) < rules.quorum) return Verdict::outage;
-  if (count(votes, Answer::pending) > 0 || count(votes, answered) < rules.quorum) return Verdict::undecided;
+  if (count(votes, Answer::pending) > 0 || count(votes, has_voted) < rules.quorum) return Verdict::undecided;
   return has_quorum ? scrutinise(votes, rules) : Verdict::contended;
 }
 

@@ -7,7 +7,7 @@
 namespace redislock::net {
 namespace {
 
-using Words = std::span<const std::string_view>;
+using Question = std::span<const std::string_view>;
 
 constexpr std::array<std::string_view, 1> ask_role{"ROLE"};
 constexpr std::array<std::string_view, 2> ask_info{"INFO", "replication"};
@@ -15,7 +15,7 @@ constexpr std::array<std::string_view, 2> ask_info{"INFO", "replication"};
 constexpr std::array<std::string_view, 3> ask_by_waiting{"WAIT", "1000", "100"};
 
 struct Method {
-  Words words;
+  Question words;
   Clock::duration fresh_for;
 };
 
@@ -26,7 +26,7 @@ constexpr std::size_t probing = methods.size() - 1;
 /// Far more than a deployment has. It bounds the work that a broken server can cause.
 constexpr unsigned max_replicas = 1000;
 
-std::size_t method_of(Words asked) noexcept {
+std::size_t method_of(Question asked) noexcept {
   std::size_t index = 0;
   while (index < probing && methods[index].words.front() != asked.front()) ++index;
   return index;
@@ -41,12 +41,12 @@ bool cannot_lead(const Reply& error) {
 
 Census::Census(std::optional<unsigned> fixed) : fixed_{fixed.has_value()}, required_{fixed.value_or(0)} {}
 
-Words Census::question(TimePoint now) {
+Question Census::question(TimePoint now) {
   if (fixed_ || now < fresh_until_.load()) return {};
   return methods[method_].words;
 }
 
-Census::Verdict Census::answer(Words asked, const Reply& reply, TimePoint asked_at) {
+Census::Verdict Census::answer(Question asked, const Reply& reply, TimePoint asked_at) {
   if (reply.is(Reply::Type::error) && cannot_lead(reply)) return Verdict::demoted;
   const std::size_t method = method_of(asked);
   const std::optional<Standing> state =

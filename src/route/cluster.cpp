@@ -13,14 +13,14 @@ using net::Address;
 using net::Reply;
 
 /// A cluster announces no changes to clients, and an idle connection meets no redirect.
-constexpr std::chrono::seconds refresh_period{3};
+constexpr std::chrono::seconds map_lifetime{3};
 
 /// The slot map shows a primary that is cut off until it has been replaced. This is four times the default
 /// `cluster-node-timeout`.
 constexpr std::chrono::seconds failover_time{60};
 
 /// One node's account of the cluster.
-struct View {
+struct ClusterView {
   enum class Source { listing, redirects };
 
   std::vector<ClusterShard> shards{};
@@ -36,9 +36,9 @@ struct View {
 
 /// Without CLUSTER SLOTS, a node still tells where a key belongs. It asks in rounds, so that each fits in
 /// one timeout.
-Result<View> view_by_redirects(Contact& node, const std::string& prefix, const std::stop_token& stop) {
+Result<ClusterView> view_by_redirects(Contact& node, const std::string& prefix, const std::stop_token& stop) {
   constexpr std::size_t round_size = 512;
-  View view{.source = View::Source::redirects};
+  ClusterView view{.source = ClusterView::Source::redirects};
   Reply refusal;
   for (Slot slot = 0; slot < slot_count;) {
     std::vector<Question> questions;
@@ -70,7 +70,7 @@ class Cluster final : public Watcher {
   Result<Map> discover(const std::stop_token& stop) override {
     const Result<Done> found = nodes_.try_each([&](Contact& node) { return adopt(ask(node, stop)); }, stop);
     // Asking about every slot is too costly to do without cause.
-    if (!found || view_.source == View::Source::listing) look_again_in(refresh_period);
+    if (!found || view_.source == ClusterView::Source::listing) look_again_in(map_lifetime);
     if (!found) return found.failure();
     // It may be on the small side of a partition, where it would never hear of a failover.
     if (view_.down) nodes_.rotate();
@@ -83,20 +83,20 @@ class Cluster final : public Watcher {
       members.insert(members.end(), one.replicas.begin(), one.replicas.end());
     }
     nodes_.update(members);
-    if (view_.source == View::Source::redirects) {
+    if (view_.source == ClusterView::Source::redirects) {
       map.warning = "CLUSTER SLOTS is denied, so each look at the slot map takes 16384 commands";
     }
     return map;
   }
 
  private:
-  Result<Done> adopt(Result<View> view) {
+  Result<Done> adopt(Result<ClusterView> view) {
     if (!view) return view.failure();
     view_ = std::move(*view);
     return Done{};
   }
 
-  Result<View> ask(Contact& node, const std::stop_token& stop) const {
+  Result<ClusterView> ask(Contact& node, const std::stop_token& stop) const {
     const auto replies = node.ask({{"CLUSTER", "SLOTS"}, {"CLUSTER", "INFO"}}, stop);
     if (!replies) return replies.failure();
     const Reply& slots = replies->front();
@@ -108,8 +108,8 @@ class Cluster final : public Watcher {
       if (failure.code != Errc::denied || slots.complains("NOAUTH")) return node.blame(failure);
       return view_by_redirects(node, dialer().settings().options.prefix, stop);
     }
-    View view{.shards = parse_slots(slots, node.address()),
-              .down = net::info_field(replies->back().text, "cluster_state") == "fail"};
+    ClusterView view{.shards = parse_slots(slots, node.address()),
+                     .down = net::info_field(replies->back().text, "cluster_state") == "fail"};
     if (view.shards.empty()) {
       return node.blame({Errc::unavailable, "the cluster has no slot with a primary of known address"});
     }
@@ -147,13 +147,13 @@ class Cluster final : public Watcher {
                              std::chrono::floor<std::chrono::milliseconds>(missing_for));
     }
     if (missing_for < failover_time) return Testimony::unsure;
-    const Result<View> view = ask(other, stop);
+    const Result<ClusterView> view = ask(other, stop);
     if (!view) return Testimony::unsure;
     return !view->down && view->find(shard.shard.primary) != nullptr ? Testimony::sound : Testimony::unsound;
   }
 
   Contacts nodes_;
-  View view_;
+  ClusterView view_;
 };
 
 }  // namespace

@@ -11,7 +11,7 @@
 namespace redislock {
 namespace {
 
-thread_local const HandlerThread* current = nullptr;
+thread_local const HandlerThread* running_on = nullptr;
 
 /// Runs all of `queue` with the mutex free.
 void run_batch(std::vector<Function<void()>>& queue, std::unique_lock<std::mutex>& lock) noexcept {
@@ -72,7 +72,7 @@ void HandlerThread::post(Function<void()> handler) {
   detail::detached_dispatcher().post(std::move(handler));
 }
 
-bool HandlerThread::is_current() const noexcept { return current == this; }
+bool HandlerThread::is_current() const noexcept { return running_on == this; }
 
 void HandlerThread::catch_up() {
   std::promise<void> reached;
@@ -91,7 +91,7 @@ void HandlerThread::stop() {
 }
 
 void HandlerThread::run(const std::stop_token& stop) {
-  current = this;
+  running_on = this;
   std::unique_lock lock{mutex_};
   while (!queue_.empty() || !stop.stop_requested()) {
     if (queue_.empty()) {

@@ -12,12 +12,12 @@
 namespace redislock {
 namespace {
 
-struct Unit {
+struct Suffix {
   std::string_view name;
   std::chrono::nanoseconds length;
 };
-constexpr std::array units{Unit{"us", 1us}, Unit{"ms", 1ms},   Unit{"s", 1s}, Unit{"sec", 1s},
-                           Unit{"m", 1min}, Unit{"min", 1min}, Unit{"h", 1h}, Unit{"d", 24h}};
+constexpr std::array units{Suffix{"us", 1us}, Suffix{"ms", 1ms},   Suffix{"s", 1s}, Suffix{"sec", 1s},
+                           Suffix{"m", 1min}, Suffix{"min", 1min}, Suffix{"h", 1h}, Suffix{"d", 24h}};
 
 /// Cuts the leading `characters` off `text`, with the space behind them.
 std::string_view take_run(std::string_view& text, std::string_view characters) {
@@ -50,7 +50,8 @@ Duration parse_duration(std::string_view text) {
     if (rest.empty()) refuse(text, "has no unit");
 
     const std::string_view name = take_run(rest, "abcdefghijklmnopqrstuvwxyz");
-    const auto unit = std::find_if(units.begin(), units.end(), [&](const Unit& u) { return u.name == name; });
+    const auto unit =
+        std::find_if(units.begin(), units.end(), [&](const Suffix& u) { return u.name == name; });
     if (unit == units.end()) refuse(text, name.empty() ? "is not a duration" : "has an unknown unit");
     nanoseconds += count * static_cast<double>(unit->length.count());
   } while (!rest.empty());

@@ -63,6 +63,7 @@ add_snippet_source(statements functions)
 
 add_library(docs_snippets OBJECT ${sources})
 redislock_configure_target(docs_snippets)
+set_target_properties(docs_snippets PROPERTIES UNITY_BUILD OFF)
 target_include_directories(docs_snippets PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_options(docs_snippets PRIVATE
   -O0 -Wno-unused-variable -Wno-unused-but-set-variable -Wno-unused-parameter -Wno-unused-function)

@@ -7,9 +7,7 @@
 namespace redislock::testing::contract {
 namespace {
 
-using Case = Recipe::Case;
-
-void a_latch_opens_at_zero(const Case& c) {
+void a_latch_opens_at_zero(const Recipe::Case& c) {
   const CountDownLatch ours{c.us, c.name};
   const CountDownLatch theirs{c.them, c.name};
   EXPECT_EQ(c.calls.wait_for(ours, default_timeout), Errc::no_latch);
@@ -27,7 +25,7 @@ void a_latch_opens_at_zero(const Case& c) {
   EXPECT_EQ(c.calls.wait_for(ours, 20ms), Errc::timeout);
 }
 
-void a_job_runs_once(const Case& c) {
+void a_job_runs_once(const Recipe::Case& c) {
   const Job forbidden = [] { ADD_FAILURE() << "the job ran twice"; };
   std::future<Once> waiter;
   const Job job = [&] {
@@ -47,7 +45,7 @@ void a_job_runs_once(const Case& c) {
   EXPECT_EQ(c.them.inspect(c.name + ":next").kind, LockKind::done);
 }
 
-void two_misses_load_once(const Case& c) {
+void two_misses_load_once(const Recipe::Case& c) {
   std::atomic<int> loads = 0;
   const auto find = [&] { return loads > 0 ? std::optional{loads.load()} : std::nullopt; };
   const auto load = [&] { return ++loads; };
@@ -61,7 +59,7 @@ void two_misses_load_once(const Case& c) {
   EXPECT_EQ(second.get(), 1);
 }
 
-void a_leader_is_succeeded(const Case& c) {
+void a_leader_is_succeeded(const Recipe::Case& c) {
   const LeaderElection ours{c.us, c.name, {.label = "us"}};
   const LeaderElection theirs{c.them, c.name, {.label = "them"}};
   const auto follow = [&](const std::stop_token&) { EXPECT_EQ(ours.leader().value().label, "them"); };
@@ -75,7 +73,7 @@ void a_leader_is_succeeded(const Case& c) {
   EXPECT_EQ(successor.get(), Term::served);
 }
 
-void a_higher_limit_admits_a_waiter(const Case& c) {
+void a_higher_limit_admits_a_waiter(const Recipe::Case& c) {
   const Semaphore ours{c.us, c.name, 2};
   const Semaphore theirs{c.them, c.name, 2};
   const LockGuard holder{ours};
@@ -88,7 +86,7 @@ void a_higher_limit_admits_a_waiter(const Case& c) {
   EXPECT_EQ(theirs.available(), 2);
 }
 
-void holders_are_listed_and_evicted(const Case& c) {
+void holders_are_listed_and_evicted(const Recipe::Case& c) {
   const LockOptions options{.label = "stuck"};
   const std::vector<std::pair<LockKind, Lockable>> locks{
       {LockKind::lock, RedisLock{c.us, c.name + "0", options}},

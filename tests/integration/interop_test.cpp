@@ -12,8 +12,8 @@ class RedisPy : public OneServer {
  protected:
   /// Debian's python3-redis is for Debian's Python, which may not be the first on the PATH.
   Program python(const std::string& task, int rounds = 0) const {
-    return Program{{"/usr/bin/python3", REDISLOCK_SOURCE_DIR "/tests/integration/redis_py_peer.py",
-                    server.url(), task, std::to_string(rounds)}};
+    const std::string peer = REDISLOCK_SOURCE_DIR "/tests/integration/redis_py_peer.py";
+    return Program{{"/usr/bin/python3", peer, server.url(), task, std::to_string(rounds)}};
   }
 
   RedisLock lock{client, "name"};

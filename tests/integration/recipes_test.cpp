@@ -20,7 +20,7 @@ namespace {
 
 using Text = std::function<std::string()>;
 
-const Text forbidden = [] {
+const Text never_loads = [] {
   ADD_FAILURE() << "the work ran";
   return "";
 };
@@ -66,7 +66,7 @@ TEST_F(WithLock, RunsTheWorkUnderTheLockAndReturnsItsResult) {
 TEST_F(WithLock, FallbackIsToldBusyUntilAKilledHoldersLeaseEnds) {
   Child child{worker, {server.url(), "with_lock"}};
   ASSERT_EQ(child.read_line(), "working");
-  EXPECT_EQ(with_lock(lock, 0s, forbidden, explain), "busy");
+  EXPECT_EQ(with_lock(lock, 0s, never_loads, explain), "busy");
   child.kill();
   EXPECT_LE(time_left_to_child(server), 1s);
   EXPECT_EQ(with_lock(lock, default_timeout, Text{[] { return "ran"; }}, explain), "ran");
@@ -76,7 +76,7 @@ TEST_F(WithLock, FallbackIsToldOfAnOutageThatBeginsDuringTheWait) {
   const LockGuard holder{RedisLock{rival, "name"}};
   const Client impatient{proxy.url(), {.outage_timeout = 1s}};
   auto result = std::async(std::launch::async, [&] {
-    return with_lock(RedisLock{impatient, "name"}, forever, forbidden, explain);
+    return with_lock(RedisLock{impatient, "name"}, forever, never_loads, explain);
   });
   EXPECT_TRUE(has_waiters(rival, "name", 1));
   proxy.refuse();
@@ -86,7 +86,7 @@ TEST_F(WithLock, FallbackIsToldOfAnOutageThatBeginsDuringTheWait) {
 
 TEST_F(WithLock, MissingReplicaIsAnOutage) {
   const Client careful{server.url(), {.command_timeout = 1s, .replica_acks = 1}};
-  EXPECT_EQ(with_lock(RedisLock{careful, "name"}, 0s, forbidden, explain), "unavailable");
+  EXPECT_EQ(with_lock(RedisLock{careful, "name"}, 0s, never_loads, explain), "unavailable");
 }
 
 TEST_F(WithLock, ErrorsOfTheWorkNeverReachTheFallback) {
@@ -102,14 +102,14 @@ TEST_F(WithLock, ErrorsOfTheWorkNeverReachTheFallback) {
 
 TEST_F(WithLock, OtherFailuresRunNeitherFunction) {
   server.command({"RPUSH", "name", "item"});
-  EXPECT_FAILS(with_lock(lock, 0s, forbidden, explain), Errc::wrong_type, "name");
+  EXPECT_FAILS(with_lock(lock, 0s, never_loads, explain), Errc::wrong_type, "name");
   std::error_code error;
-  EXPECT_EQ(with_lock(lock, 0s, forbidden, explain, error), "");
+  EXPECT_EQ(with_lock(lock, 0s, never_loads, explain, error), "");
   EXPECT_EQ(error, Errc::wrong_type);
 
   std::stop_source stop;
   stop.request_stop();
-  EXPECT_FAILS(with_lock(lock, 1s, forbidden, explain, stop.get_token()), Errc::cancelled);
+  EXPECT_FAILS(with_lock(lock, 1s, never_loads, explain, stop.get_token()), Errc::cancelled);
 }
 
 using LoadOnce = ProxiedServer;
@@ -117,8 +117,8 @@ using LoadOnce = ProxiedServer;
 TEST_F(LoadOnce, HitTouchesNoLock) {
   std::error_code error = Errc::lost;
   const auto hit = [] { return std::optional<std::string>{"cached"}; };
-  EXPECT_EQ(load_once(client, "name", hit, forbidden), "cached");
-  EXPECT_EQ(load_once(client, "name", hit, forbidden, 0s, error), "cached");
+  EXPECT_EQ(load_once(client, "name", hit, never_loads), "cached");
+  EXPECT_EQ(load_once(client, "name", hit, never_loads, 0s, error), "cached");
   EXPECT_FALSE(error);
   EXPECT_EQ(proxy.total_connections(), 0U);
 }
@@ -160,7 +160,7 @@ TEST_F(LoadOnce, NextCallerLoadsAfterAnExceptionOrACrash) {
 
   Child child{worker, {server.url(), "load_once"}};
   ASSERT_EQ(child.read_line(), "working");
-  EXPECT_FAILS(load_once(client, "name", miss, forbidden, 20ms), Errc::timeout, "name");
+  EXPECT_FAILS(load_once(client, "name", miss, never_loads, 20ms), Errc::timeout, "name");
   child.kill();
   EXPECT_LE(time_left_to_child(server), 1s);
   EXPECT_EQ(load_once(client, "name", miss, Text{[] { return "loaded"; }}, default_timeout), "loaded");
@@ -172,9 +172,9 @@ TEST_F(LoadOnce, AHoldThatEndsDuringTheSecondFindLoadsNothing) {
     if (++finds % 2 == 0) std::this_thread::sleep_for(30ms);
     return miss();
   };
-  EXPECT_FAILS(load_once(client, "name", slow_miss, forbidden, forever, {.max_hold = 20ms}), Errc::lost);
+  EXPECT_FAILS(load_once(client, "name", slow_miss, never_loads, forever, {.max_hold = 20ms}), Errc::lost);
   std::error_code error;
-  EXPECT_FALSE(load_once(client, "name", slow_miss, forbidden, forever, {.max_hold = 20ms}, {}, error));
+  EXPECT_FALSE(load_once(client, "name", slow_miss, never_loads, forever, {.max_hold = 20ms}, {}, error));
   EXPECT_EQ(error, Errc::lost);
   EXPECT_FALSE(exists(server, "name"));
 }
@@ -182,7 +182,7 @@ TEST_F(LoadOnce, AHoldThatEndsDuringTheSecondFindLoadsNothing) {
 TEST_F(LoadOnce, OutageIsAnErrorAndLoadsNothing) {
   server.kill();
   std::error_code error;
-  EXPECT_EQ(load_once(rival, "name", miss, forbidden, 0s, error), std::nullopt);
+  EXPECT_EQ(load_once(rival, "name", miss, never_loads, 0s, error), std::nullopt);
   EXPECT_EQ(error, Errc::unavailable);
 }
 
@@ -325,7 +325,7 @@ void check_recipes(const std::string& url, const std::function<void()>& disturb)
   const Client rival{url};
   int runs = 0;
   const std::function<void()> job = [&] { ++runs; };
-  const Text nested = [&] { return with_lock(RedisLock{rival, "other"}, 0s, forbidden, explain); };
+  const Text nested = [&] { return with_lock(RedisLock{rival, "other"}, 0s, never_loads, explain); };
   EXPECT_EQ(run_once(client, "job", 1h, job), Once::ran);
   EXPECT_EQ(with_lock(RedisLock{client, "other"}, 0s, nested, explain), "busy");
   EXPECT_EQ(load_once(client, "other", miss, nested), "busy");
