@@ -32,6 +32,11 @@ void Engine::tick() {
   for (int count = 0; count < timers_per_step && timers_.next() <= now_; ++count) timers_.expire_next();
 }
 
+void Engine::in_one_step(const std::function<void()>& answer) {
+  const Step step{*this};
+  answer();
+}
+
 void Engine::heard(std::string_view channel, std::string_view message) {
   const Step step{*this};
   if (const auto grant = protocol::read_grant(message)) {

@@ -47,6 +47,7 @@ class Engine final : public route::Listener {
 
   /// Lets the timers act that are due.
   void tick();
+  void in_one_step(const std::function<void()>& answer) override;
   void heard(std::string_view channel, std::string_view message) override;
   void subscribed(std::string_view channel) override;
   void reconnected() override;
@@ -133,15 +134,26 @@ class Engine final : public route::Listener {
 /// free. So requests leave in the order in which they were made, and no callback runs under the mutex.
 class Step {
  public:
-  explicit Step(Engine& engine) : engine_{engine}, lock_{engine.mutex_} { engine.now_ = engine.host().now(); }
+  explicit Step(Engine& engine) : engine_{engine}, outer_{std::exchange(locked, &engine)} {
+    if (outer_ != &engine) engine.mutex_.lock();
+    engine.now_ = engine.host().now();
+  }
   Step(const Step&) = delete;
   Step& operator=(const Step&) = delete;
-  ~Step() { engine_.settle(); }
+  ~Step() {
+    engine_.settle();
+    locked = outer_;
+    if (outer_ != &engine_) engine_.mutex_.unlock();
+  }
 
  private:
+  /// The steps of a batch of replies are inside one that keeps the mutex. If it changed hands for each, so
+  /// would the engine's cache lines.
+  static inline thread_local const Engine* locked{nullptr};
+
   Engine& engine_;
   Cork cork_;
-  std::scoped_lock<Mutex> lock_;
+  const Engine* outer_;
 };
 
 /// Calls `done` with `value` when the step is over.

@@ -9,7 +9,7 @@ namespace {
 /// Below this, a round trip costs more in system calls than in waiting.
 constexpr auto nearby = 200us;
 
-/// For when the lanes that are under way turn out to be slow.
+/// For when what a batch is left to grow for, a lane or a handler, turns out to be slow.
 constexpr auto longest_delay = 2ms;
 
 }  // namespace
@@ -43,8 +43,10 @@ void Node::submit(Request&& request) {
   backlog_.push(std::move(request));
   if (!up_) start_keeper();
   // Otherwise the next lane to come free sees to it.
-  if (std::ranges::count(lanes_, Lane::State::idle, &Lane::state) > 0 && !lets_backlog_grow())
-    Cork::note(*this);
+  if (std::ranges::count(lanes_, Lane::State::idle, &Lane::state) == 0) return;
+  if (Series::active() && backlog_.size() < Backlog::most_per_batch / 2 && may_delay())
+    return Series::note(*this);
+  if (!lets_backlog_grow()) Cork::note(*this);
 }
 
 void Node::listen(const std::string& channel) {
@@ -81,10 +83,12 @@ void Node::send_batches(Patience patience) {
 bool Node::lets_backlog_grow() {
   std::size_t under_way = 0;
   for (const Lane& lane : lanes_) under_way += lane.load;
-  if (under_way < ordinary_lanes || quickest_answer_ > nearby || backlog_.empty() ||
-      backlog_.has(Backlog::renewal) || backlog_.size() >= std::min(under_way, Backlog::most_per_batch)) {
-    return false;
-  }
+  return under_way >= ordinary_lanes && quickest_answer_ <= nearby && !backlog_.empty() &&
+         backlog_.size() < std::min(under_way, Backlog::most_per_batch) && may_delay();
+}
+
+bool Node::may_delay() {
+  if (backlog_.has(Backlog::renewal)) return false;
   if (send_by_ == never) shared_.reactor.wake_at(nudge_, send_by_ = Clock::now() + longest_delay);
   return send_by_ != TimePoint::min();
 }
@@ -190,7 +194,7 @@ void Node::complete(Lane& lane) {
     }
     vacate(lane, lane.generation == generation_ ? Lane::State::idle : Lane::State::closed);
   }
-  batch->deliver(recipient_);
+  shared_.owner.answer_together([&] { batch->deliver(recipient_); });
 }
 
 void Node::abandon(Lane& lane, const Failure& cause) {

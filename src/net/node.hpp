@@ -27,10 +27,12 @@ namespace redislock::net {
 /// node.cpp has the traffic, and node_keeper.cpp the thread that keeps the connections up.
 class Node final : public Outlet {
  public:
-  /// Called under a `Cork`, with no mutex held that a request needs.
+  /// Called under a `Cork`, with no mutex of the node held that a request needs.
   class Owner : public Subscriber::Audience {
    public:
     virtual void answered(Node& node, Request&& request, const Response& response) = 0;
+    /// Runs `answer`, which calls `answered` for a whole batch.
+    virtual void answer_together(const std::function<void()>& answer) = 0;
     virtual void came_up(const Node& node) = 0;
     virtual void went_down(const Node& node, const Failure& cause) = 0;
     /// The server may have lost data, although no request has failed.
@@ -105,6 +107,7 @@ class Node final : public Outlet {
 
   // These need the mutex.
   [[nodiscard]] bool lets_backlog_grow();
+  [[nodiscard]] bool may_delay();
   [[nodiscard]] Lane* load_a_lane(TimePoint now);
   [[nodiscard]] std::vector<Request> take_batch_for(Lane& lane);
   void vacate(Lane& lane, Lane::State state);

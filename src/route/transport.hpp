@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -11,7 +12,8 @@ namespace redislock::route {
 /// call back before they return, so they may be made under a mutex.
 class Transport {
  public:
-  /// Calls `request.done` exactly once, in bounded time, with no mutex held.
+  /// Calls `request.done` exactly once, in bounded time, with no mutex held but that of
+  /// `Listener::in_one_step`.
   virtual void submit(net::Request&& request) = 0;
 
   /// The hash tag of the slot of `key`, or nothing outside a cluster. Known once any reply has come.
@@ -28,6 +30,9 @@ class Transport {
 /// What the network says unasked. Calls come from any thread, with no mutex held.
 class Listener {
  public:
+  /// Runs `answer`, which completes many requests and may submit more.
+  virtual void in_one_step(const std::function<void()>& answer) = 0;
+
   virtual void heard(std::string_view channel, std::string_view message) = 0;
 
   /// Messages from before now may have been missed.

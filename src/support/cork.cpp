@@ -17,6 +17,9 @@ struct Bottle {
   std::vector<std::shared_ptr<Outlet>> outlets;
   std::vector<Function<void()>> callbacks;
   std::vector<Function<void()>> running;
+  bool in_series{false};
+  int blockers{0};
+  std::vector<std::shared_ptr<Outlet>> after_series;
   WakeList sleepers;
   const ParkingSpot spot = ParkingSpot::next();
 
@@ -68,6 +71,12 @@ Bottle& bottle() {
   return *current;
 }
 
+void add_once(std::vector<std::shared_ptr<Outlet>>& outlets, Outlet& outlet) {
+  if (std::ranges::none_of(outlets, [&](const auto& noted) { return noted.get() == &outlet; })) {
+    outlets.push_back(outlet.shared_from_this());
+  }
+}
+
 /// A sleeper adds the number of its spot to `asleep`.
 enum BlockerState : std::uint32_t { awake, woken, asleep };
 
@@ -81,21 +90,33 @@ Cork::~Cork() {
 
 bool Cork::active() noexcept { return current != nullptr && current->corks > 0; }
 
-void Cork::note(Outlet& outlet) {
-  auto& outlets = current->outlets;
-  if (std::ranges::none_of(outlets, [&](const auto& noted) { return noted.get() == &outlet; })) {
-    outlets.push_back(outlet.shared_from_this());
-  }
-}
+void Cork::note(Outlet& outlet) { add_once(current->outlets, outlet); }
 
 void Cork::defer(Function<void()> callback) { current->callbacks.push_back(std::move(callback)); }
 
+Series::Series() noexcept { bottle().in_series = true; }
+
+Series::~Series() {
+  const Cork cork;
+  current->in_series = false;
+  for (const auto& outlet : current->after_series) Cork::note(*outlet);
+  current->after_series.clear();
+}
+
+bool Series::active() noexcept { return current != nullptr && current->in_series && current->blockers == 0; }
+
+void Series::note(Outlet& outlet) { add_once(current->after_series, outlet); }
+
 namespace detail {
 
-Blocker::Blocker() noexcept { ++bottle().corks; }
+Blocker::Blocker() noexcept {
+  ++bottle().corks;
+  ++current->blockers;
+}
 
 Blocker::~Blocker() {
   if (corked_) current->uncork([] { return false; });
+  --current->blockers;
 }
 
 void Blocker::wait() noexcept {

@@ -35,4 +35,20 @@ class Cork {
   static void defer(Function<void()> callback);
 };
 
+/// Says that this thread is working through a series of jobs, whose writes had best leave together. Unlike a
+/// corked thread it may block, so an outlet that makes use of this needs a timer of its own.
+class Series {
+ public:
+  Series() noexcept;
+  Series(const Series&) = delete;
+  Series& operator=(const Series&) = delete;
+  ~Series();
+
+  /// False while the thread makes a blocking call.
+  [[nodiscard]] static bool active() noexcept;
+
+  /// Flushes `outlet` when the series ends.
+  static void note(Outlet& outlet);
+};
+
 }  // namespace redislock

@@ -4,8 +4,10 @@
 
 #include <future>
 #include <new>
+#include <optional>
 #include <redislock/detail/faces.hpp>
 
+#include "support/cork.hpp"
 #include "support/thread.hpp"
 
 namespace redislock {
@@ -18,7 +20,9 @@ void run_batch(std::vector<Function<void()>>& queue, std::unique_lock<std::mutex
   thread_local std::vector<Function<void()>> batch;
   batch.swap(queue);
   lock.unlock();
+  std::optional<Series> series{std::in_place};
   for (Function<void()>& handler : batch) {
+    if (&handler == &batch.back()) series.reset();
     try {
       std::exchange(handler, {})();
     } catch (...) {

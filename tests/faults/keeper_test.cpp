@@ -99,6 +99,7 @@ TEST_F(Keeper, OpensALaneBeforeItRetriesASubscriberThatWasSlowToFail) {
 }
 
 struct CountingOwner final : net::Node::Owner {
+  void answer_together(const std::function<void()>& answer) override { answer(); }
   void answered(net::Node&, net::Request&&, const net::Response&) override {}
   void came_up(const net::Node&) override { ++ups; }
   void went_down(const net::Node&, const Failure&) override { ++downs; }

@@ -18,7 +18,7 @@ list(TRANSFORM parsers REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0.cpp")
 add_library(redislock_fuzzed OBJECT ${parsers})
 redislock_configure_target(redislock_fuzzed)
 target_compile_options(redislock_fuzzed PUBLIC -fsanitize=fuzzer-no-link)
-target_link_options(redislock_fuzzed INTERFACE -fsanitize=fuzzer)
+target_link_options(redislock_fuzzed INTERFACE -fsanitize=fuzzer LINKER:--allow-multiple-definition)
 target_include_directories(redislock_fuzzed PUBLIC "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(redislock_fuzzed PUBLIC redislock::redislock fmt::fmt)
 
