@@ -1,6 +1,5 @@
 // The calls of semaphores and latches that take no hold.
 
-#include <algorithm>
 #include <array>
 
 #include "lease/lock.hpp"
@@ -18,10 +17,7 @@ using Triple = std::array<std::int64_t, 3>;
 
 Result<Triple> to_triple(const Result<net::Reply>& reply) {
   if (!reply) return reply.failure();
-  const auto is_integer = [](const net::Reply& part) { return part.is(net::Reply::Type::integer); };
-  if (reply->elements.size() != 3 || !std::ranges::all_of(reply->elements, is_integer)) {
-    return lease::protocol::nonsense();
-  }
+  if (!lease::protocol::is_triple(*reply)) return lease::protocol::nonsense();
   return Triple{(*reply)[0].integer, (*reply)[1].integer, (*reply)[2].integer};
 }
 

@@ -10,8 +10,7 @@
 namespace redislock {
 namespace {
 
-/// Names that start like this have a longer stem in front of them than the prefix.
-constexpr std::string_view reserved = "redislock:";
+constexpr std::string_view reserved = net::Keyspace::reserved;
 
 std::string escape_glob(std::string_view text) {
   std::string escaped;

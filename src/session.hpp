@@ -3,7 +3,6 @@
 #include <memory>
 #include <redislock/detail/core.hpp>
 #include <stop_token>
-#include <string>
 #include <string_view>
 
 #include "lease/member.hpp"

@@ -73,12 +73,7 @@ class LockGuard {
   /// Fires when the hold can no longer be trusted, before its expiry lets anyone else in. A release does
   /// not fire it. Callbacks run on a thread of the client. If the guard is empty, the token has fired
   /// already.
-  [[nodiscard]] std::stop_token lost() const {
-    if (hold_) return hold_->lost();
-    std::stop_source nothing_held;
-    nothing_held.request_stop();
-    return nothing_held.get_token();
-  }
+  [[nodiscard]] std::stop_token lost() const { return hold_ ? hold_->lost() : detail::fired_token(); }
 
   /// A number below 2^53 that is greater than that of every earlier hold of the name. Have the store
   /// refuse writes with a lower one. The first call asks Redis. Any call throws `Errc::lost` once the hold is

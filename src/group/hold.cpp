@@ -152,10 +152,8 @@ Duration Hold::remaining_locked() const {
 }
 
 std::stop_token Hold::lost() {
-  if (!roster_->forked()) return lost_.get_token();
-  std::stop_source parents;  // not `lost_`, whose callbacks are the parent's
-  parents.request_stop();
-  return parents.get_token();
+  // In a child, the callbacks of `lost_` are the parent's.
+  return roster_->forked() ? detail::fired_token() : lost_.get_token();
 }
 
 std::optional<Failure> Hold::refusal() const {

@@ -12,11 +12,6 @@ namespace redislock::group {
 /// How long a minority of the servers can hold up a call.
 inline constexpr Duration patience = 250ms;
 
-/// Whether a call should try again while its wait lasts.
-[[nodiscard]] constexpr bool may_pass(Errc code) noexcept {
-  return code == Errc::unavailable || code == Errc::not_replicated;
-}
-
 /// What one call knows of one seat.
 struct Slot {
   const Seat* seat{nullptr};

@@ -45,7 +45,7 @@ void Errand::answered(const net::Response& response) {
   std::optional<Failure> failure =
       protocol::failure_of(response, command_.script ? "EVALSHA" : command_.verb);
   if (!failure) return finish(Answer{*response.reply, sent_, in_doubt_});
-  if (!protocol::may_pass(*failure) || engine_.now() >= deadline_ || on_last_attempt())
+  if (!may_pass(failure->code) || engine_.now() >= deadline_ || on_last_attempt())
     return finish(*std::move(failure));
   engine_.timers().set(*this, std::min(deadline_, engine_.now() + backoff_.next()));
 }
@@ -79,7 +79,7 @@ void Errand::deliver() {
 void keep_trying(const Terms& terms, const net::Command& command, const net::Response& first,
                  Duration lifetime) {
   const std::optional<Failure> failure = protocol::failure_of(first, "EVALSHA");
-  if (!failure || !protocol::may_pass(*failure) || terms.engine->phase() == Engine::Phase::draining) return;
+  if (!failure || !may_pass(failure->code) || terms.engine->phase() == Engine::Phase::draining) return;
   std::make_shared<Errand>(terms.engine, command, Errand::Purpose::cleanup, Completion<Answer>{})
       ->start(lifetime);
 }

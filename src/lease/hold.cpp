@@ -64,11 +64,7 @@ detail::KeepAlive Hold::keep_alive() { return engine().host().keep_alive(); }
 detail::Dispatcher& Hold::dispatcher() { return engine().host().dispatcher(); }
 
 std::stop_token Hold::lost() {
-  if (engine().host().forked()) {
-    std::stop_source parents;
-    parents.request_stop();
-    return parents.get_token();
-  }
+  if (engine().host().forked()) return detail::fired_token();
   const Step step{engine()};
   if (!valid()) expire();
   if (!lost_.stop_possible()) {

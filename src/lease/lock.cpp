@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <redislock/display.hpp>
 
 #include "lease/engine.hpp"
 #include "lease/hold.hpp"

@@ -123,15 +123,16 @@ Result<bool> read_held(const net::Response& response) {
   return nonsense();
 }
 
+bool is_triple(const Reply& reply) {
+  const auto is_integer = [](const Reply& part) { return part.is(Reply::Type::integer); };
+  return reply.elements.size() == 3 && std::ranges::all_of(reply.elements, is_integer);
+}
+
 Result<Status> read_status(const net::Response& response) {
   // While the replicas lag, what makes a lock busy may be a grant that is about to be rolled back.
   if (auto failure = failure_of(response, "EVALSHA")) return *std::move(failure);
   const Reply& reply = *response.reply;
-  if (reply.elements.size() != 3 ||
-      !std::ranges::all_of(reply.elements, [](const Reply& part) { return part.is(Reply::Type::integer); }) ||
-      reply[1].integer < 0) {
-    return nonsense();
-  }
+  if (!is_triple(reply) || reply[1].integer < 0) return nonsense();
   Status status{reply[0].integer, milliseconds{reply[1].integer}};
   if (reply[2].integer >= 0) status.next_expiry = std::min(milliseconds{reply[2].integer}, waiter_lease);
   return status;

@@ -33,6 +33,9 @@ enum class IfBusy { queue, leave };
 /// The 1 or 0 that says whether a token held. A no is final even if the replicas lag.
 [[nodiscard]] Result<bool> read_held(const net::Response& response);
 
+/// Whether `reply` is three integers.
+[[nodiscard]] bool is_triple(const net::Reply& reply);
+
 /// What a waiter hears of a lock that it has not got.
 struct Status {
   std::int64_t ticket{0};  ///< Its own from `acquire`, that of the head from `poll`; 0 for none.
@@ -52,10 +55,6 @@ struct Grant {
 
 inline constexpr std::int64_t granted = 1;
 inline constexpr std::int64_t done = 2;
-
-[[nodiscard]] inline bool may_pass(const Failure& failure) noexcept {
-  return failure.code == Errc::unavailable || failure.code == Errc::not_replicated;
-}
 
 [[nodiscard]] Failure nonsense();
 

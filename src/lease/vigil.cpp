@@ -73,7 +73,7 @@ void Vigil::polled(const net::Response& response, TimePoint sent) {
   polling_ = false;
   engine_.touch(room_);
   const Result<protocol::Status> status = protocol::read_status(response);
-  if (!status && protocol::may_pass(status.failure())) note_outage(sent);
+  if (!status && may_pass(status.failure().code)) note_outage(sent);
 
   // Whoever has left the queue, or cannot be sure, finds out why by asking for the lock.
   constexpr auto nobody_waits = std::chrono::nanoseconds::max();

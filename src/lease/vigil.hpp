@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <algorithm>
 
 #include "lease/protocol.hpp"
 #include "support/list.hpp"

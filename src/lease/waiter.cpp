@@ -264,7 +264,7 @@ void Waiter::suffer(const Failure& failure) {
     Cork::defer([gone = std::move(companion_)] {});
     return ask();
   }
-  if (!protocol::may_pass(failure)) return fail(failure);
+  if (!may_pass(failure.code)) return fail(failure);
   outage_since_ = std::min(outage_since_, std::max(since_, room_->vigil().note_outage(sent_)));
   const TimePoint give_up = std::min(deadline_, outage_since_ + engine_.options().outage_timeout);
   if (engine_.now() >= give_up) return fail(failure);

@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace redislock::net {
@@ -16,5 +17,8 @@ struct Address {
 
 /// For messages: `host:port`, `[::1]:port` or the path.
 [[nodiscard]] std::string to_string(const Address& address);
+
+/// Empty unless it is from 1 to 65535.
+[[nodiscard]] std::optional<std::uint16_t> to_port(std::optional<std::int64_t> number) noexcept;
 
 }  // namespace redislock::net

@@ -24,11 +24,11 @@ class Breaker {
 
   /// Takes the failure of an attempt that began at `started`.
   void trip(Failure failure, TimePoint started, TimePoint now) {
-    const bool may_pass = failure.code == Errc::unavailable;
+    const bool unreachable = failure.code == Errc::unavailable;
     failure_ = std::move(failure);
-    hangs_ = may_pass && now - started >= quick;
+    hangs_ = unreachable && now - started >= quick;
     if (std::exchange(demanded_, false)) quiet_until_ = now + probe_spacing;
-    next_probe_ = hangs_ ? now : may_pass ? now + backoff_.next() : never;
+    next_probe_ = hangs_ ? now : unreachable ? now + backoff_.next() : never;
   }
 
   void reset() { *this = {}; }

@@ -5,7 +5,6 @@
 namespace redislock::net {
 namespace {
 
-constexpr std::string_view reserved = "redislock:";
 constexpr std::string_view escape = "redislock:name:";
 
 }  // namespace

@@ -12,6 +12,9 @@ namespace redislock::net {
 /// The names of keys and channels, as docs/redis-layout.md has them. `tag` is empty outside a cluster.
 class Keyspace {
  public:
+  /// Names that start like this have a longer stem in front of them than the prefix.
+  static constexpr std::string_view reserved = "redislock:";
+
   explicit Keyspace(std::string prefix) : prefix_{std::move(prefix)} {}
 
   /// The key ends with the name.

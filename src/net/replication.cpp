@@ -1,6 +1,5 @@
 #include "net/replication.hpp"
 
-#include <limits>
 #include <string>
 
 #include "support/text.hpp"
@@ -22,11 +21,6 @@ std::string_view attribute(std::string_view list, std::string_view name) {
 }
 
 }  // namespace
-
-std::optional<std::uint16_t> to_port(std::optional<std::int64_t> number) noexcept {
-  if (!number || *number < 1 || *number > std::numeric_limits<std::uint16_t>::max()) return std::nullopt;
-  return static_cast<std::uint16_t>(*number);
-}
 
 std::optional<Standing> parse_role(const Reply& reply) {
   if (reply[0].text == "slave") return Standing{Role::replica};

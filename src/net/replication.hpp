@@ -28,7 +28,4 @@ struct Standing {
 [[nodiscard]] std::optional<Standing> parse_role(const Reply& reply);
 [[nodiscard]] std::optional<Standing> parse_replication_info(std::string_view info);
 
-/// Empty unless it is from 1 to 65535.
-[[nodiscard]] std::optional<std::uint16_t> to_port(std::optional<std::int64_t> number) noexcept;
-
 }  // namespace redislock::net

@@ -126,9 +126,9 @@ std::string take_named_host(std::string_view& text) {
 Address parse_address(std::string_view text, std::uint16_t default_port) {
   std::string host = text.starts_with('[') ? take_ipv6_host(text) : take_named_host(text);
   if (text.empty()) return {std::move(host), default_port};
-  const auto port = text.starts_with(':') ? to_integer(text.substr(1)) : std::nullopt;
-  if (!port || *port < 1 || *port > 65535) throw BadSetting{"the port must be a number from 1 to 65535"};
-  return {std::move(host), static_cast<std::uint16_t>(*port)};
+  const auto port = text.starts_with(':') ? to_port(to_integer(text.substr(1))) : std::nullopt;
+  if (!port) throw BadSetting{"the port must be a number from 1 to 65535"};
+  return {std::move(host), *port};
 }
 
 void read_socket_path(const Parts& parts, Settings& settings) {

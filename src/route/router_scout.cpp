@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "route/router.hpp"
+#include "support/thread.hpp"
 
 namespace redislock::route {
 namespace {
@@ -59,9 +60,7 @@ bool Router::await_need(const std::stop_token& stop) {
 
   const std::stop_callback interrupt{stop, [&] { nap.request_stop(); }};
   if (mapped) return topology_->await_change(wake, nap.get_token());
-  std::mutex unshared;
-  std::unique_lock asleep{unshared};
-  std::condition_variable_any{}.wait_until(asleep, nap.get_token(), wake, [] { return false; });
+  sleep_until(wake, nap.get_token());
   return false;
 }
 

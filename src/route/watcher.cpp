@@ -1,8 +1,8 @@
 #include "route/watcher.hpp"
 
 #include <algorithm>
-#include <condition_variable>
-#include <mutex>
+
+#include "support/thread.hpp"
 
 namespace redislock::route {
 namespace {
@@ -35,9 +35,8 @@ bool Watcher::await_change(TimePoint deadline, const std::stop_token& stop) {
 }
 
 bool Watcher::listen(TimePoint deadline, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock{mutex};
-  return std::condition_variable_any{}.wait_until(lock, stop, deadline, [] { return false; });
+  sleep_until(deadline, stop);
+  return false;
 }
 
 void Watcher::review(const net::Address& primary, net::Census& census, const std::stop_token& stop) {

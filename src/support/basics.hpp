@@ -21,4 +21,9 @@ using detail::Result;
 
 using namespace std::chrono_literals;
 
+/// Whether a call should try again while its wait lasts.
+[[nodiscard]] constexpr bool may_pass(Errc code) noexcept {
+  return code == Errc::unavailable || code == Errc::not_replicated;
+}
+
 }  // namespace redislock

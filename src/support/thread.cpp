@@ -2,7 +2,9 @@
 
 #include <pthread.h>
 
+#include <condition_variable>
 #include <csignal>
+#include <mutex>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -49,6 +51,12 @@ Result<std::jthread> try_start_thread(const char* name, std::function<void(std::
   } catch (const std::system_error& error) {
     return Failure{Errc::unavailable, "cannot start a thread: " + error.code().message()};
   }
+}
+
+void sleep_until(TimePoint deadline, const std::stop_token& stop) {
+  std::mutex unshared;
+  std::unique_lock lock{unshared};
+  std::condition_variable_any{}.wait_until(lock, stop, deadline, [] { return false; });
 }
 
 bool on_library_thread() noexcept { return started_by_library; }

@@ -16,6 +16,9 @@ namespace redislock {
 [[nodiscard]] Result<std::jthread> try_start_thread(const char* name,
                                                     std::function<void(std::stop_token)> body);
 
+/// Returns early if `stop` fires.
+void sleep_until(TimePoint deadline, const std::stop_token& stop);
+
 /// Whether the caller was started by `start_thread`, and so must not wait for such threads to end.
 [[nodiscard]] bool on_library_thread() noexcept;
 

@@ -34,6 +34,13 @@ class Dispatcher {
   ~Dispatcher() = default;
 };
 
+/// What `lost` gives where nothing is held.
+[[nodiscard]] inline std::stop_token fired_token() {
+  std::stop_source source;
+  source.request_stop();
+  return source.get_token();
+}
+
 /// One tenure of a lock. It goes on until `release` has been called once per acquisition.
 class Hold {
  public:
