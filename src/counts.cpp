@@ -77,13 +77,13 @@ void update_latch(const SessionPtr& session, std::string_view name, const LatchR
 void await_latch(const SessionPtr& session, std::string_view name, Attempt attempt, Completion<Done> done) {
   const LatchRequest read{.patience = attempt.wait, .stop = attempt.stop};
   // The second step runs on another thread, which cannot tell that a handler is waiting for it.
-  const bool holds_up_handlers = attempt.stuck && session->core()->in_handler();
-  auto wait = [core = session->core(), name = std::string{name}, started = Clock::now(), holds_up_handlers,
+  const bool blocks_handlers = attempt.stuck && session->core()->in_handler();
+  auto wait = [core = session->core(), name = std::string{name}, started = Clock::now(), blocks_handlers,
                attempt = std::move(attempt),
                done = std::move(done)](const Result<LatchState>& state) mutable {
     if (!state) return done(state.failure());
     if (state->count == 0) return done(Done{});
-    if (holds_up_handlers)
+    if (blocks_handlers)
       return done(core->about(name, {Errc::deadlock, "a handler may not wait for a latch without limit"}));
     if (attempt.wait != forever) attempt.wait = attempt.wait - (Clock::now() - started);
     core->make_lock(name, {.role = Role::latch, .limit = state->round}, {}, lease::Reporting::quiet)

@@ -11,8 +11,8 @@
 namespace redislock {
 
 /// Fires `LockGuard::lost()`. A stop source runs its callbacks in the call that fires it, and those are the
-/// user's. So it has no thread until there is a loss, and twice as many whenever callbacks hold up the next
-/// notice.
+/// user's. So it has no thread until there is a loss, and twice as many whenever callbacks
+/// hold up the next notice.
 class LossNotifier {
  public:
   explicit LossNotifier(net::Reactor& reactor);

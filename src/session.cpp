@@ -33,8 +33,8 @@ class LiveCore final : public Core, private lease::Host, public std::enable_shar
   }
 
   detail::LockPtr make_lock(std::string_view name, const detail::Claim& claim, LockOptions options,
-                            lease::Reporting reporting, lease::Listener listener) override {
-    return lease::make_lock(share_engine(), name, claim, std::move(options), reporting, std::move(listener));
+                            lease::Reporting reporting, lease::Reporter reporter) override {
+    return lease::make_lock(share_engine(), name, claim, std::move(options), reporting, std::move(reporter));
   }
 
   void run(std::string_view name, const net::Command& command, Duration patience, std::stop_token stop,

@@ -38,7 +38,7 @@ class Core {
   /// No I/O. Throws `Errc::invalid_argument`. Its holds are `lease::Member`s.
   [[nodiscard]] virtual detail::LockPtr make_lock(std::string_view name, const detail::Claim& claim,
                                                   LockOptions options, lease::Reporting reporting,
-                                                  lease::Listener listener = {}) = 0;
+                                                  lease::Reporter reporter = {}) = 0;
 
   /// Sends `command` for the key of `name`, with copies of its arguments, and again for as long as an outage
   /// lasts: `patience` and `outage_timeout` at most. An error reply is a failure that names lock and server.

@@ -38,8 +38,8 @@ class Client {
     return detail::capture(error, [&] { return inspect(name); });
   }
 
-  /// The locks, latches and done markers whose names match the glob `pattern`, sorted by name. It scans every
-  /// primary.
+  /// The locks, latches and done markers whose names match the glob `pattern`, sorted by name.
+  /// It scans every primary.
   [[nodiscard]] std::vector<LockInfo> list(std::string_view pattern = "*") const;
   [[nodiscard]] std::vector<LockInfo> list(std::string_view pattern, std::error_code& error) const {
     return detail::capture(error, [&] { return list(pattern); });

@@ -71,8 +71,7 @@ class LockGuard {
   [[nodiscard]] Duration remaining() const noexcept { return active() ? hold_->remaining() : Duration{}; }
 
   /// Fires when the hold can no longer be trusted, before its expiry lets anyone else in. A release does
-  /// not fire it. Callbacks run on a thread of the client. If the guard is empty, the token has fired
-  /// already.
+  /// not fire it. Callbacks run on a thread of the client. An empty guard's token has fired already.
   [[nodiscard]] std::stop_token lost() const { return hold_ ? hold_->lost() : detail::fired_token(); }
 
   /// A number below 2^53 that is greater than that of every earlier hold of the name. Have the store
@@ -98,8 +97,8 @@ class LockGuard {
   void extend(Duration lease, std::error_code& error) const { lengthen(lease).or_report(error); }
 
   /// Ends the hold. It takes one round trip at most, and is bounded by the client's timeouts. A second call
-  /// repeats the answer of the first. An empty guard says `lost`, and one that `async_release` has ended says
-  /// `unconfirmed`.
+  /// repeats the answer of the first. An empty guard says `lost`, and one that `async_release`
+  /// has ended says `unconfirmed`.
   Release release() noexcept { return release(Duration{}); }
 
   /// `fencing_token`, with the result going to `handler(error, token)`.

@@ -48,8 +48,8 @@ class Lockable {
   ///
   /// A client's handlers run one at a time on a thread of their own, never inside the call that was given
   /// them. They may throw, start more calls and block, though one that would wait without limit gets
-  /// `Errc::deadlock`. A slow one delays other handlers, and no renewal. This object need not outlive the
-  /// call.
+  /// `Errc::deadlock`. A slow one delays other handlers, and no renewal.
+  /// This object need not outlive the call.
   template <std::invocable<std::error_code, LockGuard> Handler>
   void async_acquire(Duration wait, std::stop_token stop, Handler handler) const {
     using Outcome = detail::Result<detail::HoldPtr>;

@@ -10,8 +10,7 @@ enum class Once {
   in_progress,     ///< Someone else is running the job, and may yet fail. Deliver it again later.
   duplicate,       ///< The job was done before.
   ran,             ///< This call did the job, and Redis remembers that.
-  ran_unrecorded,  ///< This call did the job, but the hold was lost or Redis did not confirm: it may run
-                   ///< again.
+  ran_unrecorded,  ///< This call did the job, but lost the hold or got no confirmation: it may run again.
 };
 
 [[nodiscard]] constexpr std::string_view to_string(Once outcome) noexcept {

@@ -16,8 +16,8 @@ namespace redislock {
 ///     redislock::RedLock quorum{std::vector{a, b, c, d, e}, "order:42"};
 ///     redislock::LockGuard guard{quorum};
 ///
-/// See `Lockable` for the ways to acquire it, what they throw, and thread safety. Handlers run on the first
-/// client.
+/// See `Lockable` for the ways to acquire it, what they throw, and thread safety.
+/// Handlers run on the first client.
 class RedLock : public Lockable {
  public:
   /// No I/O. Throws `Errc::invalid_argument`, also for an empty list and for two clients of one server. If

@@ -41,8 +41,8 @@ class Descriptor {
   int number_{-1};
 };
 
-/// Sleeps until one of the descriptors can be read, and returns whether one can. It may give up before
-/// `deadline`.
+/// Sleeps until one of the descriptors can be read, and returns whether one can.
+/// It may give up before `deadline`.
 template <class... Descriptors>
 bool await_input(Clock::time_point deadline, const Descriptors&... descriptors) {
   using std::chrono::milliseconds;

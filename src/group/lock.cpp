@@ -41,7 +41,7 @@ Roster empty_roster(Kind kind, std::size_t quorum, const detail::SessionPtr& hom
 }
 
 /// Members are renewed one by one, so only they can tell of it. An error with an owner is a renewal's.
-lease::Listener renewal_reporter(const Roster& roster) {
+lease::Reporter renewal_reporter(const Roster& roster) {
   return [home = roster.home, tally = roster.tally](const observe::Note& note) {
     if (note.kind == EventKind::renewed || (note.kind == EventKind::error && !note.owner.empty())) {
       home->monitor().record(*tally, note);

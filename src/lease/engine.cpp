@@ -21,7 +21,7 @@ constexpr std::size_t longest_quoted_name = 200;
 void Terms::record(observe::Note note) const noexcept {
   note.name = name;
   if (tally != nullptr) engine->monitor().record(*tally, note);
-  if (listener) listener(note);
+  if (reporter) reporter(note);
 }
 
 Engine::Engine(Parts parts) : parts_{std::move(parts)} {}
@@ -32,7 +32,7 @@ void Engine::tick() {
   for (int count = 0; count < timers_per_step && timers_.next() <= now_; ++count) timers_.expire_next();
 }
 
-void Engine::in_one_step(const std::function<void()>& answer) {
+void Engine::answer_together(const std::function<void()>& answer) {
   const Step step{*this};
   answer();
 }

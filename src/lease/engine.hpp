@@ -46,7 +46,7 @@ class Engine final : public route::Listener {
 
   /// Lets the timers act that are due.
   void tick();
-  void in_one_step(const std::function<void()>& answer) override;
+  void answer_together(const std::function<void()>& answer) override;
   void heard(std::string_view channel, std::string_view message) override;
   void subscribed(std::string_view channel) override;
   void reconnected() override;
@@ -131,9 +131,10 @@ class Engine final : public route::Listener {
 
 /// One event's turn at the engine. What it sends, and the completions that it defers, wait until the mutex is
 /// free. So requests leave in the order in which they were made, and no callback runs under the mutex.
+/// Steps of one engine may nest: each settles, and the outermost keeps the mutex.
 class Step {
  public:
-  explicit Step(Engine& engine) : engine_{engine}, outer_{std::exchange(locked, &engine)} {
+  explicit Step(Engine& engine) : engine_{engine}, outer_{std::exchange(locked_, &engine)} {
     if (outer_ != &engine) engine.mutex_.lock();
     engine.now_ = engine.host().now();
   }
@@ -141,14 +142,14 @@ class Step {
   Step& operator=(const Step&) = delete;
   ~Step() {
     engine_.settle();
-    locked = outer_;
+    locked_ = outer_;
     if (outer_ != &engine_) engine_.mutex_.unlock();
   }
 
  private:
-  /// The steps of a batch of replies are inside one that keeps the mutex. If it changed hands for each, so
-  /// would the engine's cache lines.
-  static inline thread_local const Engine* locked{nullptr};
+  /// The engine whose mutex this thread holds. A batch of replies takes it once: if it changed hands for
+  /// each reply, so would the engine's cache lines.
+  static inline thread_local const Engine* locked_{nullptr};
 
   Engine& engine_;
   Cork cork_;

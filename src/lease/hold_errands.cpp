@@ -30,8 +30,7 @@ void Hold::ask(const net::Command& command, Duration patience, Completion<Answer
       ->start(std::min({patience, engine().options().outage_timeout, Duration{end() - engine().now()}}));
 }
 
-/// Takes a result within a step, and gives it to `done` afterwards, with the names of the lock and the
-/// server.
+/// Takes a result within a step, and gives it to `done` afterwards, naming the lock and the server.
 template <class T>
 Completion<T> Hold::for_user(Completion<T> done) {
   return [terms = terms_, done = std::move(done)](Result<T> result) mutable {

@@ -83,7 +83,7 @@ class KeyLock final : public detail::Lock, public Terms, public std::enable_shar
 }  // namespace
 
 detail::LockPtr make_lock(std::shared_ptr<Engine> engine, std::string_view name, const detail::Claim& claim,
-                          LockOptions options, Reporting reporting, Listener listener) {
+                          LockOptions options, Reporting reporting, Reporter reporter) {
   detail::check_name(name);
   const Dialect dialect = claim.role == Role::lock ? engine->options().dialect : Dialect::native;
   if (const char* fault = fault_in(claim, options, dialect)) {
@@ -104,7 +104,7 @@ detail::LockPtr make_lock(std::shared_ptr<Engine> engine, std::string_view name,
   }
   if (reporting == Reporting::events && !engine->host().forked())
     lock->tally = &engine->monitor().tally_of(name);
-  lock->listener = std::move(listener);
+  lock->reporter = std::move(reporter);
   lock->engine = std::move(engine);
   return lock;
 }

@@ -13,7 +13,7 @@ class Engine;
 /// A lock on one key. No I/O. Throws `Errc::invalid_argument`. Its holds are `Member`s.
 [[nodiscard]] detail::LockPtr make_lock(std::shared_ptr<Engine> engine, std::string_view name,
                                         const detail::Claim& claim, LockOptions options, Reporting reporting,
-                                        Listener listener = {});
+                                        Reporter reporter = {});
 
 /// What is wrong with a semaphore's limit; null if nothing.
 [[nodiscard]] const char* fault_in_limit(std::int64_t limit) noexcept;

@@ -14,7 +14,7 @@ namespace redislock::lease {
 enum class Reporting : std::uint8_t { events, quiet };
 
 /// Hears what happens to a quiet lock, by the rules of `Monitor::record`.
-using Listener = std::function<void(const observe::Note&)>;
+using Reporter = std::function<void(const observe::Note&)>;
 
 /// A hold on one key, with what a group of holds needs beyond `detail::Hold`.
 class Member : public detail::Hold {

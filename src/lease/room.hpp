@@ -16,8 +16,7 @@ class Waiter;
 /// Everyone in one client who holds one name or waits for it. For use within a `Step`.
 ///
 /// Waiters for a lock that is exclusive and not fair stand in line here, and only the first contends in
-/// Redis. Once it has the lock, that passes down the line without a round trip until the client's turn is
-/// over.
+/// Redis. Once it has the lock, that passes down the line without a round trip until the client's turn ends.
 class Room {
  public:
   explicit Room(TermsPtr terms);

@@ -8,8 +8,7 @@
 namespace redislock::lease {
 namespace {
 
-// The longest pause keeps the promise of a second, and leaves a waiter's lease room for one poll that is
-// late.
+// The longest pause keeps the promise of a second, and leaves a waiter's lease room for one late poll.
 constexpr std::chrono::nanoseconds shortest_pause = 25ms;
 constexpr std::chrono::nanoseconds longest_pause = 900ms;
 

@@ -28,8 +28,7 @@ class Census {
   /// The count to WAIT for. Lock-free.
   [[nodiscard]] unsigned required() const noexcept { return required_; }
 
-  /// The command to send behind a batch of writes, if the count is too old to rely on; else empty.
-  /// Lock-free.
+  /// What to send behind a batch of writes, if the count is too old to rely on; else empty. Lock-free.
   [[nodiscard]] std::span<const std::string_view> question(TimePoint now);
 
   enum class Verdict {

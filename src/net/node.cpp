@@ -9,7 +9,7 @@ namespace {
 /// Below this, a round trip costs more in system calls than in waiting.
 constexpr auto nearby = 200us;
 
-/// For when what a batch is left to grow for, a lane or a handler, turns out to be slow.
+/// Bounds the wait of a growing backlog, should the lane or the handler that it waits for be slow.
 constexpr auto longest_delay = 2ms;
 
 }  // namespace

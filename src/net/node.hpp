@@ -21,13 +21,13 @@ namespace redislock::net {
 
 /// One primary, and the few connections that all requests to it share. Each connection is a lane that
 /// carries one batch at a time, so batches grow by themselves while the lanes are busy. A caller that is
-/// about to sleep anyway reads its own reply; otherwise the reactor does. Any thread may use it, under a
-/// `Cork`.
+/// about to sleep anyway reads its own reply; otherwise the reactor does.
+/// Any thread may use it, under a `Cork`.
 ///
 /// node.cpp has the traffic, and node_keeper.cpp the thread that keeps the connections up.
 class Node final : public Outlet {
  public:
-  /// Called under a `Cork`, with no mutex of the node held that a request needs.
+  /// Called under a `Cork`, and never under the mutex that guards the node's requests.
   class Owner : public Subscriber::Audience {
    public:
     virtual void answered(Node& node, Request&& request, const Response& response) = 0;
@@ -107,6 +107,7 @@ class Node final : public Outlet {
 
   // These need the mutex.
   [[nodiscard]] bool lets_backlog_grow();
+  /// If the backlog may wait, this also sets the timer that ends the wait.
   [[nodiscard]] bool may_delay();
   [[nodiscard]] Lane* load_a_lane(TimePoint now);
   [[nodiscard]] std::vector<Request> take_batch_for(Lane& lane);

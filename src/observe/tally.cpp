@@ -25,18 +25,18 @@ std::size_t bucket_of(Duration span) noexcept {
 void Tally::add(EventKind kind, Duration wait, Duration hold) noexcept {
   const bool ends_hold = kind == EventKind::released || kind == EventKind::lost;
   const Duration span = std::max(ends_hold ? hold : wait, Duration{});
-  Series& series = stripes_[thread_number() % stripes_.size()].series[static_cast<std::size_t>(kind)];
-  series.buckets[bucket_of(span)].fetch_add(1, relaxed);
-  series.nanoseconds.fetch_add(static_cast<double>(span.count()), relaxed);
+  Counts& counts = stripes_[thread_number() % stripes_.size()].counts[static_cast<std::size_t>(kind)];
+  counts.buckets[bucket_of(span)].fetch_add(1, relaxed);
+  counts.nanoseconds.fetch_add(static_cast<double>(span.count()), relaxed);
 }
 
 Histogram Tally::read(EventKind kind) const noexcept {
   Histogram histogram;
   for (const Stripe& stripe : stripes_) {
-    const Series& series = stripe.series[static_cast<std::size_t>(kind)];
-    histogram.sum += std::chrono::duration<double, std::nano>{series.nanoseconds.load(relaxed)};
-    for (std::size_t bucket = 0; bucket < series.buckets.size(); ++bucket) {
-      histogram.buckets[bucket] += series.buckets[bucket].load(relaxed);
+    const Counts& counts = stripe.counts[static_cast<std::size_t>(kind)];
+    histogram.sum += std::chrono::duration<double, std::nano>{counts.nanoseconds.load(relaxed)};
+    for (std::size_t bucket = 0; bucket < counts.buckets.size(); ++bucket) {
+      histogram.buckets[bucket] += counts.buckets[bucket].load(relaxed);
     }
   }
   return histogram;

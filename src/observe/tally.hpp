@@ -18,14 +18,14 @@ class Tally {
 
  private:
   /// The events of one kind. Their count is the sum of the buckets, so it needs no write of its own.
-  struct Series {
+  struct Counts {
     std::atomic<double> nanoseconds{0};  // ten thousand steady holds would overflow 64 bits in weeks
     std::array<std::atomic<std::uint64_t>, Histogram::bounds.size() + 1> buckets{};
   };
 
   /// Threads write to different stripes, so that cores do not pass cache lines to and fro.
   struct alignas(64) Stripe {
-    std::array<Series, event_kinds> series{};
+    std::array<Counts, event_kinds> counts{};
   };
 
   [[nodiscard]] Histogram read(EventKind kind) const noexcept;

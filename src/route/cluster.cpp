@@ -15,8 +15,8 @@ using net::Reply;
 /// A cluster announces no changes to clients, and an idle connection meets no redirect.
 constexpr std::chrono::seconds map_lifetime{3};
 
-/// The slot map shows a primary that is cut off until it has been replaced. This is four times the default
-/// `cluster-node-timeout`.
+/// The slot map shows a primary that is cut off until it has been replaced.
+/// This is four times the default `cluster-node-timeout`.
 constexpr std::chrono::seconds failover_time{60};
 
 /// One node's account of the cluster.

@@ -42,7 +42,7 @@ class Router final : public Transport, private net::Node::Owner {
 
  private:
   void answered(net::Node& node, net::Request&& request, const net::Response& response) override;
-  void answer_together(const std::function<void()>& answer) override { listener_.in_one_step(answer); }
+  void answer_together(const std::function<void()>& answer) override { listener_.answer_together(answer); }
   void came_up(const net::Node& node) override;
   void went_down(const net::Node& node, const Failure& cause) override;
   void interrupted() override { listener_.reconnected(); }

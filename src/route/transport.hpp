@@ -12,8 +12,8 @@ namespace redislock::route {
 /// call back before they return, so they may be made under a mutex.
 class Transport {
  public:
-  /// Calls `request.done` exactly once, in bounded time, with no mutex held but that of
-  /// `Listener::in_one_step`.
+  /// Calls `request.done` exactly once, in bounded time, with no mutex held,
+  /// except any that `Listener::answer_together` takes.
   virtual void submit(net::Request&& request) = 0;
 
   /// The hash tag of the slot of `key`, or nothing outside a cluster. Known once any reply has come.
@@ -31,7 +31,7 @@ class Transport {
 class Listener {
  public:
   /// Runs `answer`, which completes many requests and may submit more.
-  virtual void in_one_step(const std::function<void()>& answer) = 0;
+  virtual void answer_together(const std::function<void()>& answer) = 0;
 
   virtual void heard(std::string_view channel, std::string_view message) = 0;
 

@@ -11,7 +11,7 @@
 namespace redislock {
 namespace {
 
-/// What one thread's corks hold back.
+/// What one thread's corks and series hold back.
 struct Bottle {
   int corks{0};
   std::vector<std::shared_ptr<Outlet>> outlets;

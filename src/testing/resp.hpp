@@ -1,5 +1,4 @@
-// Just enough RESP2 for the test rig. Unlike hiredis's reader it tells where a frame ends, which a proxy
-// needs.
+// Just enough RESP2 for the test rig. Unlike hiredis's reader it tells a proxy where a frame ends.
 #pragma once
 
 #include <cstddef>

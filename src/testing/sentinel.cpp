@@ -63,8 +63,8 @@ void Sentinel::start_sentinel() {
       .client_certificate = options_.server.client_certificate,
   });
   if (options_.pace == SentinelPace::fast) {
-    // Redis 6.2 refuses this command. The tilt period is how long a sentinel idles after it was starved of
-    // CPU.
+    // Redis 6.2 refuses this command.
+    // The tilt period is how long a sentinel idles after it was starved of CPU.
     sentinel.command(
         {"SENTINEL", "DEBUG", "info-period", "300", "publish-period", "200", "tilt-period", "1000"});
   }

@@ -42,8 +42,8 @@ using ErrorCode = ::boost::system::error_code;
 #if BOOST_VERSION >= 107700
 inline ErrorCode convert(std::error_code error) noexcept { return error ? ErrorCode{error} : ErrorCode{}; }
 #else
-// An older Boost cannot carry a `std::error_code`. Its base class has a public destructor that is not
-// virtual.
+// An older Boost cannot carry a `std::error_code`.
+// Its base class has a public destructor that is not virtual.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wnon-virtual-dtor"
 class Category final : public ::boost::system::error_category {
