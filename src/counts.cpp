@@ -83,8 +83,9 @@ void await_latch(const SessionPtr& session, std::string_view name, Attempt attem
                done = std::move(done)](const Result<LatchState>& state) mutable {
     if (!state) return done(state.failure());
     if (state->count == 0) return done(Done{});
-    if (blocks_handlers)
+    if (blocks_handlers) {
       return done(core->about(name, {Errc::deadlock, "a handler may not wait for a latch without limit"}));
+    }
     if (attempt.wait != forever) attempt.wait = attempt.wait - (Clock::now() - started);
     core->make_lock(name, {.role = Role::latch, .limit = state->round}, {}, lease::Reporting::quiet)
         ->acquire({attempt.wait, attempt.stop},

@@ -210,8 +210,9 @@ class Examination {
   Verdict check_acl(std::string_view info) {
     const std::string prefix = printable(options_.prefix);
     std::string rules = refused_essentials();
-    if (number(info, "connected_slaves") > 0 && options_.replica_acks != 0)
+    if (number(info, "connected_slaves") > 0 && options_.replica_acks != 0) {
       rules += refused({{"wait", "0", "1"}});
+    }
     if (!rules.empty()) {
       return {Severity::problem, "the user lacks commands or keys that locks need",
               fmt::format("Allow ~{}*{}", prefix, rules)};

@@ -140,8 +140,9 @@ Duration Reading::age(milliseconds since) const { return std::max(now_ - since, 
 Reading::Sighting Reading::sole_holder() const {
   if (kind() == LockKind::not_a_lock) return {.holder{{}, std::nullopt, time_left_}};
   const auto& [token, depth] = *lock_.scores.begin();
-  if (const auto ours = parse_token(token))
+  if (const auto ours = parse_token(token)) {
     return {{ours->party, age(ours->since), time_left_, depth}, token};
+  }
   // With a millisecond for Redis's rounding.
   const milliseconds deadline = time_left_ ? now_ + ceil<milliseconds>(*time_left_) + 1ms : 0ms;
   return {{{.id = token}, std::nullopt, time_left_, depth}, token, deadline};

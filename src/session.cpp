@@ -128,8 +128,9 @@ Session::~Session() {
   } else if (on_library_thread() || Cork::active()) {
     // The margin is for the observer's last events.
     const Duration limit = core_->dialer().settings().options.command_timeout + 3s;
-    if (!shut_down_in_background([core = core_] { core->shut_down(); }, limit))
+    if (!shut_down_in_background([core = core_] { core->shut_down(); }, limit)) {
       keep_for_good(std::move(core_));
+    }
   } else {
     core_->shut_down();
   }

@@ -87,8 +87,9 @@ class Resumer {
   /// Makes the call one that can be cancelled: the token fires with `stop`, or if the coroutine is destroyed.
   [[nodiscard]] std::stop_token cancelled_by(std::stop_token stop) const {
     suspension_->cancel = std::stop_source{};
-    if (stop.stop_possible())
+    if (stop.stop_possible()) {
       suspension_->relay = std::make_unique<StopRelay>(std::move(stop), suspension_->cancel);
+    }
     return suspension_->cancel.get_token();
   }
 

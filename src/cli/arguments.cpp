@@ -31,8 +31,9 @@ Duration to_duration(const std::string& flag, const std::string& text, Least lea
   } catch (const Error& error) {
     refuse(fmt::format("{}: {}", flag, error.what()));
   }
-  if (least == Least::millisecond && span < std::chrono::milliseconds{1})
+  if (least == Least::millisecond && span < std::chrono::milliseconds{1}) {
     refuse(flag + " must be at least 1ms");
+  }
   return span;
 }
 
@@ -217,8 +218,9 @@ class Parser {
       refuse("--shared, --exclusive, --semaphore and --once-per exclude each other");
     }
     if (run_.command.empty()) refuse("there is no command to run: redislock run NAME -- COMMAND...");
-    if (invocation_.common.format == Format::json)
+    if (invocation_.common.format == Format::json) {
       refuse("run has no output of its own, so it takes no --json");
+    }
     // Without the arguments, which may be secret.
     const std::string program = std::filesystem::path{run_.command[0]}.filename();
     if (run_.options.label.empty()) run_.options.label = printable(program.substr(0, 60));

@@ -34,8 +34,9 @@ std::vector<pid_t> descendants() {
   std::multimap<pid_t, pid_t> children;
   for (const auto& entry : std::filesystem::directory_iterator{"/proc"}) {
     const std::string name = entry.path().filename();
-    if (std::isdigit(static_cast<unsigned char>(name[0])))
+    if (std::isdigit(static_cast<unsigned char>(name[0]))) {
       children.emplace(parent_of(entry), std::stoi(name));
+    }
   }
 
   std::vector<pid_t> family{::getpid()};

@@ -58,8 +58,9 @@ Ending run_once_per_period(const Client& client, const Run& request, const std::
 Observer watch_for_loss(std::string name, std::promise<std::string> cause) {
   return [name = std::move(name),
           cause = std::make_shared<std::promise<std::string>>(std::move(cause))](const Event& event) mutable {
-    if (cause && event.kind == EventKind::lost && event.name == name)
+    if (cause && event.kind == EventKind::lost && event.name == name) {
       std::exchange(cause, {})->set_value(event.message);
+    }
   };
 }
 
@@ -92,8 +93,9 @@ int run_locked(const Common& common, const Run& request, Supervisor& supervisor)
                          why_lost(release, cause), ending.status));
     return exit_status::lost;
   }
-  if (release == Release::unconfirmed)
+  if (release == Release::unconfirmed) {
     complain(fmt::format("the lock {} may stay until its lease ends", name));
+  }
   return ending.status;
 }
 

@@ -338,8 +338,9 @@ class Acquisition : public std::enable_shared_from_this<Acquisition> {
 }  // namespace
 
 void acquire(RosterPtr roster, detail::Attempt attempt, Completion<detail::HoldPtr> done) {
-  if (roster->forked())
+  if (roster->forked()) {
     return done(roster->failure(Errc::forked, "the client belongs to the parent process"));
+  }
   std::make_shared<Acquisition>(std::move(roster), std::move(attempt), std::move(done))->start();
 }
 

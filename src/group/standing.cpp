@@ -88,8 +88,9 @@ Vote Standing::vote_of(Slot& slot, TimePoint now, TimePoint overdue_at) const {
     slot.failure = {Errc::unavailable, cause};
   };
   const bool silent = slot.health.silent_since <= swept_at_ - patience;
-  if (granted(&slot) && slot.member->remaining() == Duration{})
+  if (granted(&slot) && slot.member->remaining() == Duration{}) {
     strike("a lease ended before the last answer came");
+  }
   // Only this client's own queue can have said that it is busy.
   if (silent && taken(&slot) && !held_by_caller(&slot)) strike("a server does not answer");
 
@@ -103,8 +104,9 @@ Failure Standing::outage() const {
   const bool lasting = count(order_, failed_for_good) > roster_.spare();
   const Slot* cause =
       first(order_, [=](const Slot* slot) { return failed(slot) && failed_for_good(slot) == lasting; });
-  if (cause == nullptr)
+  if (cause == nullptr) {
     return roster_.failure(Errc::unavailable, "the hold was lost while it was re-entered");
+  }
   const auto& [code, message] = cause->failure;
   if (roster_.kind == Kind::multi_lock) return roster_.failure(code, message);
   return roster_.failure(

@@ -36,8 +36,9 @@ class Channels {
 
   template <class Visit>
   void for_each_listener(std::string_view name, Visit visit) const {
-    if (const auto found = by_name_.find(name); found != by_name_.end())
+    if (const auto found = by_name_.find(name); found != by_name_.end()) {
       found->second.listeners_.for_each(visit);
+    }
   }
 
  private:

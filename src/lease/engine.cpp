@@ -40,8 +40,9 @@ void Engine::answer_together(const std::function<void()>& answer) {
 void Engine::heard(std::string_view channel, std::string_view message) {
   const Step step{*this};
   if (const auto grant = protocol::read_grant(message)) {
-    if (const auto waiter = queued_.find(grant->id); waiter != queued_.end())
+    if (const auto waiter = queued_.find(grant->id); waiter != queued_.end()) {
       waiter->second->tell(grant->deadline);
+    }
   } else {
     channels_.for_each_listener(channel, [](Vigil& vigil) { vigil.rouse(); });
   }

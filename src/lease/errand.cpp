@@ -45,8 +45,9 @@ void Errand::answered(const net::Response& response) {
   std::optional<Failure> failure =
       protocol::failure_of(response, command_.script ? "EVALSHA" : command_.verb);
   if (!failure) return finish(Answer{*response.reply, sent_, in_doubt_});
-  if (!may_pass(failure->code) || engine_.now() >= deadline_ || on_last_attempt())
+  if (!may_pass(failure->code) || engine_.now() >= deadline_ || on_last_attempt()) {
     return finish(*std::move(failure));
+  }
   engine_.timers().set(*this, std::min(deadline_, engine_.now() + backoff_.next()));
 }
 

@@ -114,8 +114,9 @@ void Hold::renewed(const Result<bool>& held, TimePoint sent, milliseconds lease)
         {.kind = EventKind::error, .owner = id(), .error = failure.code, .message = failure.message});
   }
   if (!*held) return lose("Redis no longer has it");
-  if (lease > 0ms)
+  if (lease > 0ms) {
     terms_->record({.kind = EventKind::renewed, .owner = id(), .hold = engine().now() - since_});
+  }
   if (lease == renewal_) renew_at_ = lease > 0ms ? next_renewal(sent, lease) : never;
   confirm(sent, lease);
 }

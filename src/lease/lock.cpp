@@ -39,11 +39,13 @@ const char* fault_in(const detail::Claim& claim, const LockOptions& options, Dia
   if (options.max_hold && *options.max_hold < 1ms) return "max_hold must be at least 1 ms";
   if (options.label.size() > longest_label) return "the label may have 256 bytes at most";
   if (std::ranges::any_of(options.label, is_control)) return "the label must not contain control characters";
-  if (options.fair && dialect == Dialect::redisson)
+  if (options.fair && dialect == Dialect::redisson) {
     return "a lock that is shared with Redisson cannot be fair";
+  }
   if (claim.role != Role::permit) return nullptr;
-  if (claim.permits < 1 || claim.permits > most_permits)
+  if (claim.permits < 1 || claim.permits > most_permits) {
     return "the count of permits must be from 1 to the limit";
+  }
   return fault_in_limit(claim.limit);
 }
 
@@ -70,8 +72,9 @@ class KeyLock final : public detail::Lock, public Terms, public std::enable_shar
     std::size_t depth = 0;
     if (const Room* room = engine->find_room(key)) {
       room->for_each_hold([&](const Hold& hold) {
-        if (hold.owner() == owner && hold.terms().claim.role == claim.role && hold.valid())
+        if (hold.owner() == owner && hold.terms().claim.role == claim.role && hold.valid()) {
           depth += hold.depth();
+        }
       });
     }
     return depth;
@@ -102,8 +105,9 @@ detail::LockPtr make_lock(std::shared_ptr<Engine> engine, std::string_view name,
   if (dialect == Dialect::redisson) {
     lock->channel = std::make_unique<std::string>(net::Keyspace::redisson_channel(lock->key));
   }
-  if (reporting == Reporting::events && !engine->host().forked())
+  if (reporting == Reporting::events && !engine->host().forked()) {
     lock->tally = &engine->monitor().tally_of(name);
+  }
   lock->reporter = std::move(reporter);
   lock->engine = std::move(engine);
   return lock;

@@ -106,8 +106,9 @@ std::optional<Failure> failure_of(const net::Response& response, std::string_vie
   const Reply& reply = *response.reply;
   if (reply.is(Reply::Type::error)) {
     for (const auto& [code_word, code] : refusals) {
-      if (reply.text.starts_with(code_word))
+      if (reply.text.starts_with(code_word)) {
         return Failure{code, printable(reply.text.substr(code_word.size(), 200))};
+      }
     }
     return net::to_failure(reply, verb);
   }

@@ -142,16 +142,18 @@ void Waiter::send() {
   sent_ = engine_.now();
   told_.reset();
   const bool fresh = token_.empty();
-  if (fresh)
+  if (fresh) {
     token_ = engine_.mint().make(*terms_, {companion_ ? companion_->token().text() : "", kept_permits_});
+  }
 
   // SET is all that a free lock needs, but it tells nothing of one that is not.
   const bool plain = (terms_->form == Form::string || terms_->form == Form::once) && !terms_->options.fair;
   const bool hopeful =
       fresh && plain && !room_->has_holds() && !room_->releasing() && !engine_.was_busy(terms_->key);
   question_ = hopeful ? Question::set : sent_ < deadline_ ? Question::acquire : Question::last_acquire;
-  if (question_ == Question::acquire && !std::exchange(listed_, true))
+  if (question_ == Question::acquire && !std::exchange(listed_, true)) {
     engine_.queued().emplace(token_.id(), this);
+  }
 
   const auto if_busy = question_ == Question::acquire ? protocol::IfBusy::queue : protocol::IfBusy::leave;
   engine_.transport().submit(
@@ -205,8 +207,9 @@ void Waiter::park(const protocol::Status& status, const net::Response& response)
   if (reenter()) return;
   if (question_ == Question::last_acquire) {
     if (Vigil* vigil = room_->vigil_if_any()) vigil->end_outage();
-    if (blocks_handlers_)
+    if (blocks_handlers_) {
       return fail({Errc::deadlock, "it is busy, and a handler may not wait without limit"});
+    }
     return fail({Errc::timeout, "it was busy for " + format_duration(engine_.now() - since_)});
   }
   state_ = State::parked;

@@ -44,8 +44,9 @@ void Node::submit(Request&& request) {
   if (!up_) start_keeper();
   // Otherwise the next lane to come free sees to it.
   if (std::ranges::count(lanes_, Lane::State::idle, &Lane::state) == 0) return;
-  if (Series::active() && backlog_.size() < Backlog::most_per_batch / 2 && may_delay())
+  if (Series::active() && backlog_.size() < Backlog::most_per_batch / 2 && may_delay()) {
     return Series::note(*this);
+  }
   if (!lets_backlog_grow()) Cork::note(*this);
 }
 
@@ -128,8 +129,9 @@ std::vector<Request> Node::take_batch_for(Lane& lane) {
   if (census_.required() > 0 && blocked + 1 >= ordinary_lanes) return requests;
 
   const std::size_t quick = requests.size();
-  if (std::ranges::none_of(lanes_, &Lane::keeps_order))
+  if (std::ranges::none_of(lanes_, &Lane::keeps_order)) {
     lane.keeps_order = backlog_.take(Backlog::ordered, requests);
+  }
   backlog_.take(Backlog::durable, requests);
   if (lanes_.back().state != Lane::State::idle) backlog_.take(Backlog::renewal, requests);
   lane.awaits_replicas = requests.size() > quick;

@@ -141,8 +141,9 @@ void Node::open_lane(Lane& lane, std::unique_lock<Mutex>& lock, const std::stop_
   }
 
   // Another server at the same address: the older connections are dead, or lead to the wrong one.
-  if (up_ && facts->run_id != health_.run_id)
+  if (up_ && facts->run_id != health_.run_id) {
     drop_connections({Errc::unavailable, "the server was replaced"});
+  }
   health_ = {facts->run_id, facts->started};
   lane.connection = std::move(*connection);
   lane.generation = generation_;

@@ -71,8 +71,9 @@ TlsOptions& tls(Settings& settings, const Value& value) {
 }
 
 void set_database(Settings& settings, const Value& value) {
-  if (settings.database != 0 && settings.database != value.count())
+  if (settings.database != 0 && settings.database != value.count()) {
     refuse("db and the path name two databases");
+  }
   settings.database = value.count();
 }
 
@@ -113,8 +114,9 @@ constexpr std::array<Parameter, 17> parameters{{
     refuse("an unknown parameter follows sentinel_password; write an & in the password as %26");
   }
   std::string known;
-  for (const Parameter& parameter : parameters)
+  for (const Parameter& parameter : parameters) {
     known.append(known.empty() ? "" : ", ").append(parameter.name);
+  }
   // What follows a mistyped `=` may be a password.
   name = name.substr(0, std::min<std::size_t>(name.find_first_not_of("abcdefghijklmnopqrstuvwxyz_-"), 24));
   refuse("unknown parameter \"{}\" (known: {})", name, known);
@@ -184,8 +186,9 @@ void check_options(const Settings& settings) {
     refuse("prefix has a {{ that does not begin a whole hash tag, such as {{shop}}");
   }
   if (options.tls.cert_file.empty() && !options.tls.key_file.empty()) refuse("key_file needs cert_file");
-  if (settings.deployment == Deployment::cluster && settings.database != 0)
+  if (settings.deployment == Deployment::cluster && settings.database != 0) {
     refuse("a cluster has only database 0");
+  }
 }
 
 }  // namespace redislock::net

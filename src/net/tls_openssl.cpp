@@ -48,8 +48,9 @@ class Stream final : public TlsStream {
   }
 
   Result<std::size_t> decrypt(std::span<char> plaintext, ByteQueue& wire) override {
-    if (!SSL_has_pending(ssl_.get()) && BIO_ctrl_pending(SSL_get_rbio(ssl_.get())) == 0)
+    if (!SSL_has_pending(ssl_.get()) && BIO_ctrl_pending(SSL_get_rbio(ssl_.get())) == 0) {
       return std::size_t{0};
+    }
     auto count = step(
         wire, [&] { return SSL_read(ssl_.get(), plaintext.data(), static_cast<int>(plaintext.size())); });
     accepted_ = accepted_ || (count && *count > 0);

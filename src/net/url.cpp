@@ -136,8 +136,9 @@ void read_socket_path(const Parts& parts, Settings& settings) {
   if (!parts.hosts.empty() || path.size() < 2 || path.find('\0') != npos) {
     throw BadSetting{"a unix URL has no host and an absolute path, as in unix:///run/redis.sock"};
   }
-  if (path.size() >= sizeof(sockaddr_un::sun_path))
+  if (path.size() >= sizeof(sockaddr_un::sun_path)) {
     throw BadSetting{"the socket's path is longer than 107 bytes"};
+  }
   settings.addresses.push_back({std::move(path), 0});
 }
 
@@ -186,8 +187,9 @@ Result<Settings> parse_url(std::string_view url, ClientOptions options) {
 
 std::string to_string(const Settings& settings) {
   std::string text;
-  for (const Address& address : settings.addresses)
+  for (const Address& address : settings.addresses) {
     text.append(text.empty() ? "" : ",").append(to_string(address));
+  }
   if (!settings.service.empty()) text.append("/").append(printable(settings.service));
   return text;
 }

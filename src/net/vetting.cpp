@@ -88,8 +88,9 @@ Result<ServerFacts> vet(Connection& connection, const Settings& settings, const 
   if (!reply) return reply.failure();
   const std::string_view info = reply->text;
   if (const auto role = check_role(info); !role) return role.failure();
-  if (const auto scripting = check_scripting(connection, settings, stop); !scripting)
+  if (const auto scripting = check_scripting(connection, settings, stop); !scripting) {
     return scripting.failure();
+  }
 
   ServerFacts facts{.run_id = std::string{info_field(info, "run_id")}, .started = start_time(info)};
   if (settings.options.eviction == Eviction::allow) return facts;

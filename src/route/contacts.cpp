@@ -66,8 +66,9 @@ Failure Contact::blame(const Failure& failure) const {
 }
 
 Contacts::Contacts(const net::Dialer& dialer, net::Peer peer) : dialer_{dialer}, peer_{peer} {
-  for (const net::Address& address : dialer.settings().addresses)
+  for (const net::Address& address : dialer.settings().addresses) {
     contacts_.emplace_back(dialer, address, peer);
+  }
 }
 
 void Contacts::update(const std::vector<net::Address>& others) {

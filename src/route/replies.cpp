@@ -146,8 +146,9 @@ std::vector<ClusterShard> parse_slots(const Reply& reply, const Address& asked) 
     shard.id = entry[2][2].text;
     shard.replicas.clear();
     for (std::size_t i = 3; i < entry.elements.size(); ++i) {
-      if (std::optional<Address> replica = address_of(entry[i]))
+      if (std::optional<Address> replica = address_of(entry[i])) {
         shard.replicas.push_back(std::move(*replica));
+      }
     }
   }
   return shards;

@@ -98,8 +98,9 @@ bool Router::retry_error(net::Node& node, net::Request& request, const net::Repl
   if (demoted) node.reconnect(to_failure(error, "a write"));
   if (forbidden && request.shape == Shape::alone) {
     // Without its queue, a fair lock would not be one.
-    if (request.command.helper != net::Helper::queue || request.command.traffic == net::Traffic::ordered)
+    if (request.command.helper != net::Helper::queue || request.command.traffic == net::Traffic::ordered) {
       return false;
+    }
     warn("waiters poll, in no order, since the ACL refuses a script or its queue");
   }
 

@@ -57,8 +57,9 @@ void Watcher::review(const net::Address& primary, net::Census& census, const std
     const auto leads = [&](const net::Address& one) { return role_of(one, stop) == net::Role::primary; };
     if (std::any_of(missing.begin(), missing.end(), leads)) return;
   }
-  if (vouches_for(primary, now - *since, stop) && !stop.stop_requested())
+  if (vouches_for(primary, now - *since, stop) && !stop.stop_requested()) {
     census.write_off(now - replica_grace);
+  }
 }
 
 Contact Watcher::witness(const net::Address& address, net::Peer peer) const {

@@ -65,8 +65,9 @@ pid_t spawn(const Launch& launch) {
   const int error = ::posix_spawnp(&pid, argv.front(), &actions, &attributes, argv.data(), envp.data());
   ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&actions);
-  if (error != 0)
+  if (error != 0) {
     throw std::system_error{error, std::generic_category(), "cannot run " + launch.arguments[0]};
+  }
   return pid;
 }
 
@@ -112,8 +113,9 @@ TempDir::~TempDir() {
 }
 
 void TempDir::write(const std::string& name, const std::string& text) const {
-  if (!(std::ofstream{file(name)} << text << std::flush))
+  if (!(std::ofstream{file(name)} << text << std::flush)) {
     throw std::runtime_error{"cannot write " + file(name)};
+  }
 }
 
 std::string TempDir::read(const std::string& name) const {
