@@ -56,7 +56,7 @@ class Acquisition : public std::enable_shared_from_this<Acquisition> {
   void after(Duration delay, void (Acquisition::*step)()) {
     auto fire = [this, step, epoch = epoch_, due = Clock::now() + delay] {
       if (epoch != epoch_) return;
-      if (Clock::now() < due && phase_ != Phase::over) return fail(Errc::closed, "the client was closed");
+      if (Clock::now() < due && phase_ != Phase::over) return fail(Errc::closed, "the client is closed");
       (this->*step)();
     };
     roster_->home->after(delay, [self = shared_from_this(), fire] { self->strand_.run(fire); });

@@ -110,7 +110,7 @@ detail::LockPtr detail::make_red_lock(const std::vector<SessionPtr>& sessions, s
   });
   if (twice != seats.end()) {
     throw Error{Errc::invalid_argument,
-                fmt::format("Redlock '{}' is given the same server twice: {}", printable(name),
+                fmt::format("Redlock \"{}\" is given the same server twice: {}", printable(name),
                             to_string(twice->core->dialer().settings()))};
   }
   return group::finish(std::move(roster), std::string{name});

@@ -24,7 +24,7 @@ bool Roster::in_handler() const noexcept {
 
 Failure Roster::failure(Errc code, std::string_view cause) const {
   const char* what = kind == Kind::multi_lock ? "multi-lock" : "Redlock";
-  return {code, fmt::format("{} '{}': {}", what, printable(title), cause)};
+  return {code, fmt::format("{} \"{}\": {}", what, printable(title), cause)};
 }
 
 void Roster::report(observe::Note note) const noexcept {

@@ -87,7 +87,7 @@ Result<Done> Contacts::try_each(const std::function<Result<Done>(Contact&)>& att
     if (!worst || weight(outcome.failure()) > weight(*worst)) worst = outcome.failure();
     rotate();
   }
-  return worst.value_or(Failure{Errc::closed, "the client was closed"});
+  return worst.value_or(Failure{Errc::closed, "the client is closed"});
 }
 
 void Contacts::rotate() {

@@ -13,7 +13,7 @@ inline Result<std::optional<LockGuard>> async_guard(HoldPtr hold) {
   std::error_code error;
   std::optional guard{Access::make<LockGuard>(Result<HoldPtr>{std::move(hold)}, error)};
   if (error == Errc::lost) return lapsed(*guard);
-  if (error) return Access::about(*guard, {Errc::closed, "the client was closed"});
+  if (error) return Access::about(*guard, {Errc::closed, "the client is closed"});
   return guard;
 }
 
