@@ -29,8 +29,14 @@ char* put_header(char* out, char type, std::size_t count) noexcept {
   return put_line_end(std::to_chars(out + 1, out + longest_header, count).ptr);
 }
 
+Failure bad_reply(std::string_view why) {
+  return {Errc::protocol_error, "the reply cannot be read: " + printable(why)};
+}
+
+}  // namespace
+
 /// Builds one reply at a time from the values that hiredis reads. hiredis only borrows the pointers.
-class Builder {
+class ReplyBuilder {
  public:
   static redisReplyObjectFunctions* functions() {
     static redisReplyObjectFunctions table = [] {
@@ -73,7 +79,9 @@ class Builder {
   [[nodiscard]] const char* refusal() const noexcept { return refusal_; }
 
  private:
-  static Builder& of(const redisReadTask& task) noexcept { return *static_cast<Builder*>(task.privdata); }
+  static ReplyBuilder& of(const redisReadTask& task) noexcept {
+    return *static_cast<ReplyBuilder*>(task.privdata);
+  }
 
   /// Nil for the types of RESP3, which hiredis reads from 1.0 on.
   static Reply::Type type_of(const redisReadTask& task) noexcept {
@@ -95,7 +103,7 @@ class Builder {
 
   template <class Fill>
   static void* add(const redisReadTask& task, std::size_t bytes, Fill fill) noexcept {
-    Builder& self = of(task);
+    ReplyBuilder& self = of(task);
     const Reply::Type type = type_of(task);
     if (type == Reply::Type::nil) return self.refuse(not_resp2);
     if (!self.has_room_for(bytes)) return self.refuse(too_large);
@@ -113,7 +121,7 @@ class Builder {
   }
 
   static void* add_array(const redisReadTask& task, std::size_t count) noexcept {
-    Builder& self = of(task);
+    ReplyBuilder& self = of(task);
     std::size_t depth = 1;
     for (const redisReadTask* above = task.parent; above; above = above->parent) ++depth;
     if (depth > max_reply_depth) return self.refuse("it is nested too deeply");
@@ -133,12 +141,6 @@ class Builder {
   std::size_t values_{0};
   const char* refusal_{nullptr};
 };
-
-Failure bad_reply(std::string_view why) {
-  return {Errc::protocol_error, "the reply cannot be read: " + printable(why)};
-}
-
-}  // namespace
 
 void encode_command(std::span<const std::string_view> words, ByteQueue& output) {
   std::size_t most = longest_header;
@@ -169,7 +171,7 @@ class ReplyParser::State {
 
  private:
   void renew_reader() {
-    reader_.reset(redisReaderCreateWithFunctions(Builder::functions()));
+    reader_.reset(redisReaderCreateWithFunctions(ReplyBuilder::functions()));
     if (!reader_) throw std::bad_alloc{};
     reader_->privdata = &builder_;
     swollen_ = false;
@@ -195,7 +197,7 @@ class ReplyParser::State {
     return Done{};
   }
 
-  Builder builder_;
+  ReplyBuilder builder_;
   std::unique_ptr<redisReader, decltype(&redisReaderFree)> reader_{nullptr, &redisReaderFree};
   bool swollen_{false};
 };
