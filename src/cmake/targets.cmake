@@ -9,9 +9,10 @@ function(redislock_configure_target target)
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wpedantic -Wconversion -Wno-sign-conversion -Wnon-virtual-dtor -Woverloaded-virtual
     -Wimplicit-fallthrough -Wno-missing-field-initializers)
-  # GCC 12 reports overlapping copies inside its own std::string (GCC bug 105329).
+  # GCC 12 reports overlapping copies inside its own std::string (GCC bug 105329), and in a unity build the
+  # linkage of the frames that it makes for coroutines.
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-    target_compile_options(${target} PRIVATE -Wno-restrict)
+    target_compile_options(${target} PRIVATE -Wno-restrict -Wno-subobject-linkage)
   endif()
   if(REDISLOCK_WERROR)
     target_compile_options(${target} PRIVATE -Werror)
