@@ -25,10 +25,6 @@ if(TARGET redislock_cli)
   add_dependencies(redislock_bench redislock_cli)
 endif()
 
-# None of these is on a timed path.
-set_source_files_properties(burst.cpp main.cpp report.cpp rows.cpp scale.cpp ../support/child.cpp
-  PROPERTIES COMPILE_OPTIONS -O0)
-
 # Its CMake package is a hard error beside Debian's hiredis, which has no package for it to find.
 find_path(REDISLOCK_REDIS_PLUS_PLUS_INCLUDE_DIR sw/redis++/version.h)
 find_library(REDISLOCK_REDIS_PLUS_PLUS_LIBRARY redis++)
