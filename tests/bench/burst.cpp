@@ -13,7 +13,7 @@ namespace redislock::bench {
 namespace {
 
 constexpr std::string_view name = "bench:burst";
-constexpr auto patience = 60s;
+constexpr auto longest_burst = 60s;
 
 /// Holders that stop renewing, as if their processes had died.
 LockOptions doomed() { return {.lease = 1s, .watchdog = false}; }
@@ -62,12 +62,14 @@ class Burst {
   }
 
   std::vector<Line> open(const std::function<void()>& let_in) const {
-    if (!testing::eventually([&] { return std::ssize(client_.inspect(name).waiters) == count_; }, patience)) {
+    if (!testing::eventually([&] { return std::ssize(client_.inspect(name).waiters) == count_; },
+                             longest_burst)) {
       fail("the crowd is not queued in Redis");
     }
     return measure("Waiters admitted", [&] {
       let_in();
-      if (!testing::eventually([&] { return passed_.try_wait(); }, patience)) fail("a waiter was left out");
+      if (!testing::eventually([&] { return passed_.try_wait(); }, longest_burst))
+        fail("a waiter was left out");
     });
   }
 
@@ -107,14 +109,14 @@ std::vector<Line> expire_readers(Burst& burst, int /*count*/) {
   const ReadWriteLock lock{burst.client(), name};
   const LockGuard survivor{lock.read()};
   return burst.outlast(ReadWriteLock{burst.client(), name, doomed()}.read(),
-                       [&] { return lock.try_upgrade(survivor, patience).has_value(); });
+                       [&] { return lock.try_upgrade(survivor, longest_burst).has_value(); });
 }
 
 std::vector<Line> expire_permits(Burst& burst, int count) {
   const Semaphore pool{burst.client(), name, count + 1};
   const LockGuard survivor{pool};
   return burst.outlast(Semaphore{burst.client(), name, count + 1, doomed()},
-                       [&] { return pool.permits(count).try_acquire(patience).has_value(); });
+                       [&] { return pool.permits(count).try_acquire(longest_burst).has_value(); });
 }
 
 template <auto scene>
