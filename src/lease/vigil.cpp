@@ -21,13 +21,10 @@ Vigil::~Vigil() {
   if (channel_ != nullptr) engine_.channels().leave(*channel_, *this);
 }
 
-void Vigil::keep(const protocol::Status& status, net::Acks acks, TimePoint sent,
-                 std::chrono::nanoseconds pause) {
+void Vigil::keep(const protocol::Status& status, TimePoint sent, std::chrono::nanoseconds pause) {
   end_outage();
   asked_at_ = sent;
   server_time_ = status.server_time;
-  // A primary that has just been promoted has no replicas, and its predecessor's messages may still come.
-  replicated_ |= acks != net::Acks::none;
   if (channel_ == nullptr) {
     const Terms& terms = *room_.terms();
     channel_ = &engine_.channels().join(
@@ -83,7 +80,7 @@ void Vigil::polled(const net::Response& response, TimePoint sent) {
     if (!status || status->ticket == 0 || waiter.ticket() < status->ticket) return waiter.ask();
     pause = std::min(pause, waiter.poll_pause());
   });
-  if (pause != nobody_waits) keep(*status, response.acks, sent, pause);
+  if (pause != nobody_waits) keep(*status, sent, pause);
   if (std::exchange(poll_again_, false)) poll_soon();
 }
 

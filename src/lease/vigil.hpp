@@ -22,7 +22,7 @@ class Vigil final : public Timer, public Link<Vigil> {
   ~Vigil() override;
 
   /// Takes the news, asked for at `sent`, that a waiter has to wait on, and polls within about `pause`.
-  void keep(const protocol::Status& status, net::Acks acks, TimePoint sent, std::chrono::nanoseconds pause);
+  void keep(const protocol::Status& status, TimePoint sent, std::chrono::nanoseconds pause);
 
   void poll_soon();
 
@@ -34,9 +34,6 @@ class Vigil final : public Timer, public Link<Vigil> {
   /// The local time at which the server's clock reads `server_time` at the earliest, but no more than a
   /// waiter's lease after the last news was asked for.
   [[nodiscard]] TimePoint local_time(milliseconds server_time) const noexcept;
-
-  /// Whether any reply has told of replicas, without whose word no grant counts.
-  [[nodiscard]] bool replicated() const noexcept { return replicated_; }
 
   /// Notes that a request sent at `sent` met an outage, and returns since when that has lasted. Those in line
   /// have sat through it too.
@@ -53,7 +50,6 @@ class Vigil final : public Timer, public Link<Vigil> {
   TimePoint asked_at_;
   milliseconds server_time_{};
   TimePoint outage_since_{never};
-  bool replicated_{false};
   bool polling_{false};
   bool poll_again_{false};
 };

@@ -144,8 +144,8 @@ void Waiter::send() {
   const bool fresh = token_.empty();
   if (fresh) {
     token_ = engine_.mint().make(*terms_, {companion_ ? companion_->token().text() : "", kept_permits_});
-    doubts_messages_ = false;
   }
+  asked_twice_ = left_trace_;
 
   // SET is all that a free lock needs, but it tells nothing of one that is not.
   const bool plain = (terms_->form == Form::string || terms_->form == Form::once) && !terms_->options.fair;
@@ -170,7 +170,7 @@ void Waiter::answered(const net::Response& response) {
   const Reply* const reply = response.reply;
   const bool by_set = question_ == Question::set;
   left_trace_ |= response.in_doubt || (reply != nullptr && (!by_set || reply->is(Reply::Type::status)));
-  doubts_messages_ |= reply == nullptr || response.in_doubt || response.acks != net::Acks::none;
+  asked_twice_ |= response.in_doubt;
   if (concluded()) {
     // `leave` has begun a release, which keeps the room.
     return left_trace_ ? room_->withdraw(terms_, token_) : room_->end_release();
@@ -185,7 +185,7 @@ void Waiter::answered(const net::Response& response) {
   }
   if (by_set) return suffer(protocol::failure_of(response, "SET").value_or(protocol::nonsense()));
   const Result<protocol::Status> status = protocol::read_status(response);
-  status ? park(*status, response) : suffer(status.failure());
+  status ? park(*status) : suffer(status.failure());
 }
 
 void Waiter::take_grant(const net::Response& response) {
@@ -203,7 +203,7 @@ void Waiter::take_grant(const net::Response& response) {
       Failure{Errc::unavailable, "its answer took longer than the lease of " + format_duration(lease)}));
 }
 
-void Waiter::park(const protocol::Status& status, const net::Response& response) {
+void Waiter::park(const protocol::Status& status) {
   engine_.note_busy(terms_->key);
   if (question_ == Question::last_acquire) left_trace_ = false;
   if (reenter()) return;
@@ -218,7 +218,7 @@ void Waiter::park(const protocol::Status& status, const net::Response& response)
   ticket_ = status.ticket;
   backoff_ = {};
   outage_since_ = never;
-  room_->vigil().keep(status, response.acks, sent_, poll_pause());
+  room_->vigil().keep(status, sent_, poll_pause());
   engine_.timers().set(*this, deadline_);
   if (told_) tell(*told_);
 }
@@ -237,8 +237,9 @@ void Waiter::tell(milliseconds deadline) {
   const TimePoint now = engine_.now();
   const milliseconds longest = std::min(terms_->lease, waiter_lease);
   const TimePoint valid_until = std::min(vigil.local_time(deadline), now + longest) - drift(longest);
-  // Asking gets the grant a full lease, and the word of the present primary and its replicas.
-  if (doubts_messages_ || vigil.replicated()) return ask();
+  // Asking gets the grant a full lease, and the word of the present primary and its replicas. One that has
+  // just been promoted has none, and its predecessor's messages may still come.
+  if (asked_twice_ || engine_.transport().counted_replicas()) return ask();
   if (!terms_->options.watchdog || valid_until - now < longest / 3 + 1ms) return ask();
   win(valid_until, now + std::min<std::chrono::nanoseconds>(first_renewal, (valid_until - now) / 3));
 }

@@ -65,7 +65,7 @@ class Waiter final : public Task, public Link<Waiter> {
   void send();
   void answered(const net::Response& response);
   void take_grant(const net::Response& response);
-  void park(const protocol::Status& status, const net::Response& response);
+  void park(const protocol::Status& status);
   void win(TimePoint valid_until, TimePoint renew_at);
   void suffer(const Failure& failure);
   void fail(const Failure& failure);
@@ -106,8 +106,8 @@ class Waiter final : public Task, public Link<Waiter> {
   Question question_{Question::set};
   bool listed_{false};      ///< In `Engine::queued`.
   bool left_trace_{false};  ///< Redis may have a hold or a place under the token.
-  /// A grant under the token may be a deposed primary's, or from before a copy that was told busy.
-  bool doubts_messages_{false};
+  /// Redis may have seen the token twice, so a message may tell of a grant that was lost in between.
+  bool asked_twice_{false};
   bool needs_companion_{false};
   bool blocks_handlers_{false};
   bool was_late_{false};

@@ -39,7 +39,10 @@ bool cannot_lead(const Reply& error) {
 
 }  // namespace
 
-Census::Census(std::optional<unsigned> fixed) : fixed_{fixed.has_value()}, required_{fixed.value_or(0)} {}
+Census::Census(std::optional<unsigned> fixed, std::atomic<bool>* counted_any)
+    : fixed_{fixed.has_value()}, counted_any_{counted_any}, high_water_{fixed.value_or(0)} {
+  publish();
+}
 
 Question Census::question(TimePoint now) {
   if (fixed_ || now < fresh_until_.load()) return {};
@@ -194,8 +197,10 @@ unsigned Census::on_roll() const noexcept {
 }
 
 void Census::publish() noexcept {
-  required_ = std::max(high_water_, on_roll());
-  if (required_ == 0) short_since_.reset();
+  const unsigned count = std::max(high_water_, on_roll());
+  if (count > 0 && counted_any_ != nullptr) *counted_any_ = true;
+  required_ = count;
+  if (count == 0) short_since_.reset();
 }
 
 }  // namespace redislock::net

@@ -22,8 +22,9 @@ namespace redislock::net {
 /// and only the topology can lower it.
 class Census {
  public:
-  /// `fixed` is `ClientOptions::replica_acks`. With it, the census never asks.
-  explicit Census(std::optional<unsigned> fixed);
+  /// `fixed` is `ClientOptions::replica_acks`. With it, the census never asks. `counted_any`, which several
+  /// may share, is set before `required` is first positive.
+  explicit Census(std::optional<unsigned> fixed, std::atomic<bool>* counted_any = nullptr);
 
   /// The count to WAIT for. Lock-free.
   [[nodiscard]] unsigned required() const noexcept { return required_; }
@@ -85,7 +86,8 @@ class Census {
   void publish() noexcept;
 
   const bool fixed_;
-  std::atomic<unsigned> required_;
+  std::atomic<bool>* const counted_any_;
+  std::atomic<unsigned> required_{0};
   std::atomic<TimePoint> fresh_until_{TimePoint::min()};
   std::atomic<std::size_t> method_{0};  ///< The first way to ask that has not been refused.
 

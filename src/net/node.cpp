@@ -20,7 +20,7 @@ constexpr std::size_t worth_a_courier = 16;
 Node::Node(const Shared& shared, Address address, PubSub pub_sub)
     : shared_{shared},
       address_{std::move(address)},
-      census_{shared.dialer.settings().options.replica_acks},
+      census_{shared.dialer.settings().options.replica_acks, &shared.counted_replicas},
       context_{shared.keyspace, census_, shared.dialer.settings().options.command_timeout},
       recipient_{[this](Request&& request, const Response& response) {
         shared_.owner.answered(*this, std::move(request), response);

@@ -52,6 +52,7 @@ class Node final : public Outlet {
     Courier& courier;
     Owner& owner;
     std::atomic<std::size_t>& under_way;  ///< The requests in all their batches.
+    std::atomic<bool>& counted_replicas;  ///< Whether any of them ever has.
   };
 
   /// Connects on first use.

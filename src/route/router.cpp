@@ -24,7 +24,7 @@ Router::Router(const net::Dialer& dialer, const net::Keyspace& keyspace, net::Re
       monitor_{monitor},
       listener_{listener},
       topology_{make_topology(dialer)},
-      directory_{{dialer, keyspace, reactor, courier, *this, under_way_}} {}
+      directory_{{dialer, keyspace, reactor, courier, *this, under_way_, counted_replicas_}} {}
 
 void Router::submit(net::Request&& request) {
   const std::scoped_lock lock{mutex_};

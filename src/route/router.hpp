@@ -30,6 +30,7 @@ class Router final : public Transport, private net::Node::Owner {
 
   void submit(net::Request&& request) override;
   [[nodiscard]] std::string_view tag_for(std::string_view key) override;
+  [[nodiscard]] bool counted_replicas() const noexcept override { return counted_replicas_; }
   void listen(const std::string& channel) override;
   void unlisten(const std::string& channel) override;
 
@@ -73,6 +74,7 @@ class Router final : public Transport, private net::Node::Owner {
   const std::unique_ptr<Topology> topology_;
   std::string standing_channel_;
   std::atomic<std::size_t> under_way_{0};
+  std::atomic<bool> counted_replicas_{false};
 
   std::mutex mutex_;
   Directory directory_;

@@ -19,6 +19,9 @@ class Transport {
   /// The hash tag of the slot of `key`, or nothing outside a cluster. Known once any reply has come.
   [[nodiscard]] virtual std::string_view tag_for(std::string_view key) = 0;
 
+  /// Whether any server has ever been known to have a replica.
+  [[nodiscard]] virtual bool counted_replicas() const noexcept = 0;
+
   /// Subscriptions are counted, and are kept up across reconnects and moves as far as possible.
   virtual void listen(const std::string& channel) = 0;
   virtual void unlisten(const std::string& channel) = 0;

@@ -166,10 +166,11 @@ TEST_F(Keeper, ReportsNoOutageToAnOwnerThatHasRetiredTheNode) {
   CountingOwner owner;
   net::Reactor reactor;
   std::atomic<std::size_t> under_way{0};
+  std::atomic<bool> counted_replicas{false};
   net::Courier courier{reactor, redislock::detail::detached_dispatcher()};
-  const auto node =
-      std::make_shared<net::Node>(net::Node::Shared{dialer, keyspace, reactor, courier, owner, under_way},
-                                  dialer.settings().addresses.front(), net::PubSub::classic);
+  const auto node = std::make_shared<net::Node>(
+      net::Node::Shared{dialer, keyspace, reactor, courier, owner, under_way, counted_replicas},
+      dialer.settings().addresses.front(), net::PubSub::classic);
   {
     const Cork cork;
     node->listen("channel");

@@ -26,9 +26,10 @@ class DeposedPrimary : public ::testing::Test, private Host, private route::Tran
     while (!requests.empty()) answer({.failure = &closed});
   }
 
-  void answer_busy(net::Acks acks) {
+  void answer_busy(net::Acks acks, std::int64_t ticket = 2) {
     const auto number = [](std::int64_t value) { return net::Reply{net::Reply::Type::integer, value}; };
-    const net::Reply busy{net::Reply::Type::array, 0, {}, {number(2), number(server_time), number(-1)}};
+    const net::Reply busy{net::Reply::Type::array, 0, {}, {number(ticket), number(server_time), number(-1)}};
+    has_counted_replicas |= acks != net::Acks::none;
     answer({.reply = &busy, .acks = acks});
   }
 
@@ -42,6 +43,7 @@ class DeposedPrimary : public ::testing::Test, private Host, private route::Tran
   }
 
   std::deque<net::Request> requests;
+  bool has_counted_replicas{false};
   bool granted{false};
 
  private:
@@ -63,6 +65,7 @@ class DeposedPrimary : public ::testing::Test, private Host, private route::Tran
 
   void submit(net::Request&& request) override { requests.push_back(std::move(request)); }
   std::string_view tag_for(std::string_view /*key*/) override { return {}; }
+  bool counted_replicas() const noexcept override { return has_counted_replicas; }
   void listen(const std::string& /*channel*/) override {}
   void unlisten(const std::string& /*channel*/) override {}
 
@@ -90,13 +93,20 @@ TEST_F(DeposedPrimary, IsNotBelievedWhenARetryIsReroutedToItsSuccessor) {
   EXPECT_EQ(requests.size(), 1U);
 }
 
-TEST_F(DeposedPrimary, IsNotBelievedWhenOnlyAPollHasSeenItsReplicas) {
+TEST_F(DeposedPrimary, IsNotBelievedWhenOnlyOtherTrafficHasSeenItsReplicas) {
   answer_busy(net::Acks::none);
-  for (const net::Acks acks : {net::Acks::complete, net::Acks::none}) {
-    await_request();
-    answer_busy(acks);
-  }
+  has_counted_replicas = true;
   publish_grant();
+  EXPECT_FALSE(granted);
+  EXPECT_EQ(requests.size(), 1U);
+}
+
+TEST_F(DeposedPrimary, IsNotBelievedWhenItHasRestartedAndSaysBusy) {
+  answer_busy(net::Acks::none);
+  await_request();
+  answer_busy(net::Acks::none, 0);  // the poll finds the queue empty
+  publish_grant();
+  answer_busy(net::Acks::none);
   EXPECT_FALSE(granted);
   EXPECT_EQ(requests.size(), 1U);
 }

@@ -147,6 +147,7 @@ class Process final : private lease::Host, private route::Transport {
   detail::Dispatcher& dispatcher() override { throw std::logic_error{"there are no handlers to run"}; }
 
   std::string_view tag_for(std::string_view /*key*/) override { return {}; }
+  bool counted_replicas() const noexcept override { return replicated_; }
   void unlisten(const std::string& /*channel*/) override { --subscriptions_; }
   void listen(const std::string& channel) override {
     if (subscriptions_++ == 0) after(world_.latency(), [this, channel] { engine->subscribed(channel); });
