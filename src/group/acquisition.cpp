@@ -16,13 +16,11 @@ namespace {
 
 using Grant = Result<detail::HoldPtr>;
 
-// A member's waiter sees one server. A Redlock can come free on the others, and any group's outage can end
-// in a wait that is longer than `outage_timeout`. This is how often the group looks.
-constexpr Duration review_period = 750ms;
-
 // How long a multi-lock that does not wait stays for the loser of a split vote. It is short, since a member
 // that is really held looks the same.
 constexpr Duration multi_lock_grace = 20ms;
+
+Duration time_until(TimePoint time) { return time == never ? forever : Duration{time - Clock::now()}; }
 
 /// All of it runs on its strand.
 class Acquisition : public std::enable_shared_from_this<Acquisition> {
@@ -84,7 +82,7 @@ class Acquisition : public std::enable_shared_from_this<Acquisition> {
     const Cork cork;
     for (Slot* slot : standing_.order()) {
       if (slot->member && slot->member->remaining() == Duration{}) give_back(*slot);
-      if (slot->answer == Answer::pending) continue;
+      if (slot->answer == Answer::pending || slot->barred) continue;
       if (slot == awaited_) {
         slot->answer = Answer::busy;
       } else if (standing_.reentering() && slot->seat->lock->depth(attempt_.owner) == 0) {
@@ -212,11 +210,17 @@ class Acquisition : public std::enable_shared_from_this<Acquisition> {
   void ride_out(Failure failure) {
     outage_since_ = std::min(outage_since_, standing_.swept_at());
     if (standing_.passed_over()) return sweep_all();
-    const Duration timeout = roster_->home->dialer().settings().options.outage_timeout;
-    const TimePoint until = std::min(deadline_, outage_since_ + timeout);
+    const TimePoint until = std::min(deadline_, outage_ends());
     if (Clock::now() >= until || !may_pass(failure.code)) return fail(std::move(failure));
     stop_waiting();
-    rest(standing_.unreachable(), standing_.order(), until);
+    Slot* const absent = standing_.unreachable();
+    if (absent != nullptr || !standing_.reentering()) return rest(absent, standing_.order(), until);
+    give_back(standing_.order());
+    sweep();
+  }
+
+  [[nodiscard]] TimePoint outage_ends() const {
+    return outage_since_ + roster_->home->dialer().settings().options.outage_timeout;
   }
 
   void contend() {
@@ -235,23 +239,29 @@ class Acquisition : public std::enable_shared_from_this<Acquisition> {
     rest(&obstacle, standing_.from(obstacle), deadline_);
   }
 
-  /// Gives back `surplus`, and waits for `obstacle`. Only a Redlock may have none.
+  /// Gives back `surplus`, and waits for `obstacle`. Only a Redlock may have none, and only it must not
+  /// depend on one server to end its wait.
   void rest(Slot* obstacle, std::span<Slot* const> surplus, TimePoint until) {
     enter(Phase::resting);
     give_back(surplus);
-    const Duration wait = until == never ? forever : Duration{until - Clock::now()};
-    if (obstacle != nullptr) wait_for(*obstacle, wait);
-    if (is_red_lock() || outage_since_ != never) after(std::min(wait, review_period), &Acquisition::review);
+    if (obstacle != nullptr) wait_for(*obstacle);
+    if (is_red_lock()) after(time_until(until), &Acquisition::review);
   }
 
-  void wait_for(Slot& slot, Duration wait) {
+  void wait_for(Slot& slot) {
     awaited_ = &slot;
     waiting_ = std::stop_source{};
-    slot.seat->lock->acquire(
-        {wait, waiting_.get_token(), attempt_.owner, wait == forever ? attempt_.stuck : Owner{}},
-        then<Grant>([this, &slot, stop = waiting_.get_token()](Grant grant) {
-          stop.stop_requested() ? discard(grant) : on_waited(slot, std::move(grant));
-        }));
+    detail::Attempt attempt{time_until(deadline_), waiting_.get_token(), attempt_.owner, attempt_.stuck};
+    if (deadline_ != never) attempt.stuck = {};
+    if (outage_since_ != never) attempt.outage = Clock::now() - outage_since_;
+    if (is_red_lock()) {
+      attempt.review = std::make_shared<Function<void()>>(
+          [self = shared_from_this()] { self->strand_.run([self] { self->review_if_due(); }); });
+    }
+    slot.seat->lock->acquire(std::move(attempt),
+                             then<Grant>([this, &slot, stop = waiting_.get_token()](Grant grant) {
+                               stop.stop_requested() ? discard(grant) : on_waited(slot, std::move(grant));
+                             }));
   }
 
   void on_waited(Slot& slot, Grant grant) {
@@ -262,10 +272,16 @@ class Acquisition : public std::enable_shared_from_this<Acquisition> {
       return fail(grant.failure().code, grant.failure().message);
     }
     if (!grant && roster_->spare() == 0 && Clock::now() >= deadline_) return give_up();
-    // An error that only waiting brings out would come back at once, so it is left to the review.
-    const bool may_recur = broken && !grant.failed_with(Errc::closed);
+    // A waiter that has outlasted an outage has seen it end.
+    if (grant && outage_since_ != never && Clock::now() >= outage_ends()) outage_since_ = never;
+    slot.barred = broken && !may_pass(grant.failure().code);
     record(slot, std::move(grant));
-    may_recur ? decide() : sweep();
+    sweep();
+  }
+
+  /// Calls that give up their waits, as all do in an outage, must not keep each other at their reviews.
+  void review_if_due() {
+    if (phase_ == Phase::resting && Clock::now() >= standing_.swept_at() + patience) review();
   }
 
   /// The awaited server may have fallen silent, or hold a leftover while the majority is free. In an outage,

@@ -23,6 +23,7 @@ Slot* first(Slots slots, Predicate predicate) {
 }
 
 bool answered(const Slot* slot) { return is_answered(slot->answer); }
+bool pending(const Slot* slot) { return slot->answer == Answer::pending; }
 bool granted(const Slot* slot) { return slot->answer == Answer::granted; }
 bool taken(const Slot* slot) { return is_taken(slot->answer); }
 bool missing(const Slot* slot) { return slot->answer == Answer::none; }
@@ -128,7 +129,7 @@ Vote Standing::vote_of(Slot& slot, TimePoint now, TimePoint overdue_at) const {
 
 Failure Standing::outage() const {
   const bool lasting = count(order_, failed_for_good) > roster_.spare();
-  const Slot* cause = lasting ? first(order_, failed_for_good) : unreachable();
+  const Slot* cause = first(order_, lasting ? failed_for_good : failed_for_now);
   if (cause == nullptr) {
     return roster_.failure(Errc::unavailable, "the hold was lost while it was re-entered");
   }
@@ -138,7 +139,10 @@ Failure Standing::outage() const {
       code, fmt::format("{} of {} servers failed: {}", count(order_, failed), slots_.size(), message));
 }
 
-Slot* Standing::unreachable() const { return first(order_, failed_for_now); }
+Slot* Standing::unreachable() const {
+  Slot* const slot = first(order_, failed_for_now);
+  return slot != nullptr ? slot : first(order_, pending);
+}
 
 Slot& Standing::obstacle() const {
   Slot* rival = first(order_, [](const Slot* slot) { return slot->answer == Answer::rival; });

@@ -12,6 +12,9 @@ namespace {
 constexpr std::chrono::nanoseconds shortest_pause = 25ms;
 constexpr std::chrono::nanoseconds longest_pause = 900ms;
 
+/// A review takes members from under those whose turn it is, so there is none until the room looks stuck.
+constexpr auto standstill = 250ms;
+
 }  // namespace
 
 Vigil::Vigil(Room& room) : room_{room}, engine_{*room.terms()->engine} {}
@@ -51,7 +54,40 @@ TimePoint Vigil::local_time(milliseconds server_time) const noexcept {
   return asked_at_ + span - span / 100;
 }
 
+Vigil::Reviews::iterator Vigil::add_review(Reviews::value_type review) {
+  if (reviews_.empty()) note_movement(standstill);
+  engine_.timers().hasten(*this, review_at_);
+  return reviews_.insert(reviews_.end(), std::move(review));
+}
+
+void Vigil::note_grant() noexcept {
+  end_outage();
+  note_movement(standstill);
+}
+
+void Vigil::note_desertion() {
+  note_movement(0ms);
+  if (!reviews_.empty()) poll_soon();
+}
+
+void Vigil::note_movement(milliseconds pause) noexcept {
+  moved_at_ = engine_.now();
+  review_at_ = moved_at_ + pause;
+}
+
+// This does not wait for the reply to a poll, as a server that has frozen is one reason to look elsewhere.
+void Vigil::review() {
+  const TimePoint now = engine_.now();
+  if (now >= review_at_) {
+    Cork::defer([review = reviews_.front()] { (*review)(); });
+    reviews_.splice(reviews_.end(), reviews_, reviews_.begin());
+    review_at_ = now + std::clamp((now - moved_at_) / 2, shortest_pause, longest_pause);
+  }
+  engine_.timers().hasten(*this, review_at_);
+}
+
 void Vigil::expire() {
+  if (!reviews_.empty()) review();
   poll_again_ = polling_;
   if (polling_) return;
   room_.for_each_contender([&](Waiter& waiter) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <list>
+#include <memory>
 
 #include "lease/protocol.hpp"
 #include "support/list.hpp"
@@ -14,6 +16,9 @@ class Room;
 
 /// Watches Redis for the waiters of one room: it listens for their grants, and polls. One poll keeps them all
 /// alive in the queue, and finds out what lost messages would have said. For use within a `Step`.
+///
+/// A Redlock can also come free on other servers, of which no message here will tell. So while the room
+/// stands still, a poll has one of the waiting Redlocks review those, each in its turn.
 class Vigil final : public Timer, public Link<Vigil> {
  public:
   explicit Vigil(Room& room);
@@ -40,8 +45,19 @@ class Vigil final : public Timer, public Link<Vigil> {
   TimePoint note_outage(TimePoint sent) noexcept { return outage_since_ = std::min(outage_since_, sent); }
   void end_outage() noexcept { outage_since_ = never; }
 
+  using Reviews = std::list<std::shared_ptr<Function<void()>>>;
+  [[nodiscard]] Reviews::iterator add_review(Reviews::value_type review);
+  void remove_review(Reviews::iterator review) { reviews_.erase(review); }
+
+  /// A waiter has got the lock, so Redis answers and the room moves.
+  void note_grant() noexcept;
+  /// A Redlock has stopped waiting here. What it has found elsewhere may serve the next one too.
+  void note_desertion();
+
  private:
   void expire() override;
+  void review();
+  void note_movement(milliseconds pause) noexcept;
   void polled(const net::Response& response, TimePoint sent);
 
   Room& room_;
@@ -50,6 +66,9 @@ class Vigil final : public Timer, public Link<Vigil> {
   TimePoint asked_at_;
   milliseconds server_time_{};
   TimePoint outage_since_{never};
+  Reviews reviews_;
+  TimePoint moved_at_;
+  TimePoint review_at_;
   bool polling_{false};
   bool poll_again_{false};
 };

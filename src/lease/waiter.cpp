@@ -5,7 +5,6 @@
 
 #include "lease/engine.hpp"
 #include "lease/hold.hpp"
-#include "lease/vigil.hpp"
 
 namespace redislock::lease {
 namespace {
@@ -32,6 +31,8 @@ void Waiter::start(const detail::Attempt& attempt) {
   if (refusal) return fail(*refusal);
   if (!adopt_companion(attempt.beside) || !meet_own_holds(attempt.stuck)) return;
   if (reentrant()) engine_.kin().emplace(std::pair{room_, owner_}, this);
+  if (attempt.outage > Duration{}) room_->vigil().note_outage(since_ -= attempt.outage);
+  if (attempt.review) review_ = room_->vigil().add_review(attempt.review);
 
   if (terms_->exclusive() && !terms_->options.fair && !companion_ && deadline_ > since_) {
     if (room_->crowded()) {
@@ -246,7 +247,7 @@ void Waiter::tell(milliseconds deadline) {
 
 void Waiter::win(TimePoint valid_until, TimePoint renew_at) {
   unlist();
-  if (Vigil* vigil = room_->vigil_if_any()) vigil->end_outage();
+  if (Vigil* vigil = room_->vigil_if_any()) vigil->note_grant();
   if (terms_->exclusive() && !companion_) {
     room_->for_each_hold([](Hold& hold) { hold.lose("Redis has granted it again"); });
   }
@@ -304,6 +305,7 @@ void Waiter::quit_room() {
   }
   room_->move(*this, Room::Place::none);
   engine_.timers().cancel(*this);
+  if (review_) room_->vigil().remove_review(*std::exchange(review_, {}));
   if (!reentrant()) return;
   const auto [first, last] = engine_.kin().equal_range({room_, owner_});
   const auto entry = std::ranges::find(first, last, this, &Engine::Kin::value_type::second);
@@ -330,7 +332,10 @@ void Waiter::expire() {
   engine_.touch(*room_);
 }
 
-void Waiter::cancel() { fail({Errc::cancelled, "the wait was cancelled"}); }
+void Waiter::cancel() {
+  if (review_) room_->vigil().note_desertion();
+  fail({Errc::cancelled, "the wait was cancelled"});
+}
 
 void Waiter::close() { fail(*engine_.refusal()); }
 

@@ -9,6 +9,7 @@
 #include "lease/room.hpp"
 #include "lease/task.hpp"
 #include "lease/token.hpp"
+#include "lease/vigil.hpp"
 #include "support/backoff.hpp"
 
 namespace redislock::lease {
@@ -99,6 +100,7 @@ class Waiter final : public Task, public Link<Waiter> {
   std::int64_t ticket_{0};
   /// What a message said while a request was in flight.
   std::optional<milliseconds> told_;
+  std::optional<Vigil::Reviews::iterator> review_;
   Backoff backoff_;
   std::uint32_t held_for_{0};  ///< The count of the room's releases that it waits for.
   Room::Place place_{Room::Place::none};

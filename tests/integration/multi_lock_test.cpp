@@ -290,6 +290,7 @@ TEST_F(Multi, LeavesTheRetriesOfAnOutageToOneMember) {
   server.command({"CONFIG", "SET", "min-replicas-to-write", "1"});
   Contender waiter{MultiLock{client, {"acct:1", "acct:2"}}};
   ASSERT_TRUE(eventually([&] { return proxy.count(mentions("acct:1")) >= 5; }));
+  EXPECT_FALSE(waiter.finishes(1500ms));
   EXPECT_EQ(proxy.count(mentions("acct:2")), 1U);
   server.command({"CONFIG", "SET", "min-replicas-to-write", "0"});
   EXPECT_TRUE(waiter.get().held());

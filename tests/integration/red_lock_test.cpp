@@ -322,6 +322,36 @@ TEST_F(Quorum, AWaiterLeavesAServerThatFreezes) {
   EXPECT_TRUE(next.held());
 }
 
+TEST_F(Quorum, AWholeLineLeavesAServerThatFreezesWithoutAPollForEach) {
+  const RedLock lock{connect(urls("?command_timeout=60s")), "name"};
+  LockGuard guard{ours};
+  std::vector<std::future<void>> line;
+  while (line.size() < 40) line.push_back(std::async(std::launch::async, [&] { LockGuard{lock, 1min}; }));
+  std::this_thread::sleep_for(2s);  // until polls are rare
+  Server& frozen = servers[awaited()];
+  frozen.pause();
+  EXPECT_EQ(guard.release(), Release::released);
+  const auto deadline = Clock::now() + default_timeout;
+  for (const std::future<void>& call : line) EXPECT_EQ(call.wait_until(deadline), std::future_status::ready);
+  frozen.resume();
+  for (std::future<void>& call : line) call.get();
+}
+
+TEST_F(Quorum, ALineCostsTheOtherServersNoMoreThanOneWaiterDoes) {
+  const RedLock lock{connect_through_proxies(), "name"};
+  occupy({0, 1, 2, 3, 4});
+  Proxy& last = proxies[by_run_id().back()];
+  std::deque<Contender> line;
+  while (line.size() < 40) line.emplace_back(lock);
+  std::this_thread::sleep_for(2s);  // until polls are rare
+
+  last.forget_commands();
+  const Stopwatch stopwatch;
+  ASSERT_TRUE(eventually([&] { return last.count(mentions("name")) >= 2; }));
+  EXPECT_FALSE(line.front().finishes(1s));
+  EXPECT_LE(static_cast<long>(last.count(mentions("name"))), stopwatch.elapsed() / 250ms + 4);
+}
+
 TEST_F(Quorum, AWaiterIsNotHeldUpByALeftoverOnOneServer) {
   occupy({0, 1, 2, 3, 4});
   Contender waiter{ours};

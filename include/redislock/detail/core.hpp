@@ -78,6 +78,13 @@ struct Attempt {
   Owner stuck{};
   /// A hold of the same name that the caller keeps meanwhile: the other side of a read/write lock.
   HoldPtr beside{};
+
+  // These are for a group that waits for one of its members.
+
+  /// How much of an outage it has sat out already.
+  Duration outage{};
+  /// Called with some of the polls, for a look at other members, which may come free without this one.
+  std::shared_ptr<Function<void()>> review{};
 };
 
 class Lock {
