@@ -25,7 +25,7 @@ void LossNotifier::announce(std::stop_source lost) {
   const std::scoped_lock lock{notices_->mutex};
   notices_->waiting.push_back(std::move(lost));
   if (notices_->threads == 0) add_thread();
-  reactor_.wake_at(alarm_, Clock::now() + longest_stall);
+  if (notices_->waiting.size() == 1) reactor_.wake_at(alarm_, Clock::now() + longest_stall);
 }
 
 void LossNotifier::check_progress() {

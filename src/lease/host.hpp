@@ -12,7 +12,7 @@ class Host {
  public:
   [[nodiscard]] virtual TimePoint now() const noexcept = 0;
 
-  /// Asks for a call of `Engine::tick` at `time`, or at an earlier one that has been asked for.
+  /// Asks for a call of `Engine::tick` at `time`, which is before any that is still to come.
   virtual void wake_at(TimePoint time) = 0;
 
   /// Fires `lost`, where its callbacks can take as long as they like.

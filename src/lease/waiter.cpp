@@ -221,7 +221,11 @@ void Waiter::park(const protocol::Status& status) {
   outage_since_ = never;
   room_->vigil().keep(status, sent_, poll_pause());
   engine_.timers().set(*this, deadline_);
-  if (told_) tell(*told_);
+  if (told_) return tell(*told_);
+  // The next message is this waiter's grant. If its thread reads that, no other has to be woken in between.
+  if (engine_.queued().size() == 1) {
+    Cork::before_sleep([terms = terms_] { terms->engine->transport().await_message(terms->key); });
+  }
 }
 
 // Polls start often, as another library's release sends no message, and grow rare. But a grant lasts for a

@@ -5,13 +5,13 @@
 namespace redislock::net {
 
 Courier::Courier(Reactor& reactor, detail::Dispatcher& handlers)
-    : reactor_{reactor}, handlers_{handlers}, alarm_{reactor.add([this] { deliver_if_overdue(); })} {}
+    : reactor_{reactor}, handlers_{handlers}, alarm_{reactor.add([this] { deliver(); })} {}
 
 void Courier::carry(Function<void()> delivery) {
   const std::scoped_lock lock{mutex_};
   deliveries_.push_back(std::move(delivery));
   if (deliveries_.size() > 1) return;
-  reactor_.wake_at(alarm_, due_ = Clock::now() + patience);
+  reactor_.wake_at(alarm_, Clock::now() + patience);
   handlers_.post([this] { deliver(); });
 }
 
@@ -23,14 +23,6 @@ void Courier::deliver() {
     const Cork cork;
     delivery();
   }
-}
-
-void Courier::deliver_if_overdue() {
-  {
-    const std::scoped_lock lock{mutex_};
-    if (!deliveries_.empty() && Clock::now() < due_) return reactor_.wake_at(alarm_, due_);
-  }
-  deliver();
 }
 
 }  // namespace redislock::net

@@ -23,7 +23,6 @@ class Courier {
 
  private:
   void deliver();
-  void deliver_if_overdue();
 
   Reactor& reactor_;
   detail::Dispatcher& handlers_;
@@ -31,7 +30,6 @@ class Courier {
 
   std::mutex mutex_;
   std::vector<Function<void()>> deliveries_;
-  TimePoint due_;
 };
 
 }  // namespace redislock::net

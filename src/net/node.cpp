@@ -107,7 +107,7 @@ std::size_t Node::batch_worth_waiting_for() const {
 
 void Node::nudge() {
   const std::scoped_lock lock{mutex_};
-  if (Clock::now() < send_by_) return shared_.reactor.wake_at(nudge_, send_by_);
+  if (Clock::now() < send_by_) return;
   overdue_ = true;
   Cork::note(*this);
 }

@@ -65,6 +65,7 @@ class Node final : public Outlet {
   /// The request goes back to the owner exactly once, and never before this returns.
   void submit(Request&& request);
 
+  [[nodiscard]] std::shared_ptr<Subscriber> subscriber() const noexcept { return subscriber_; }
   void listen(const std::string& channel);
   void unlisten(const std::string& channel) { subscriber_->unlisten(channel); }
 

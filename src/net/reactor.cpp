@@ -43,8 +43,9 @@ void Reactor::remove(Id id) {
 }
 
 void Reactor::watch(Id id, int descriptor, Interest interest) const {
-  const std::uint32_t room = interest == Interest::input_or_room ? EPOLLOUT : std::uint32_t{0};
-  epoll_event event{EPOLLIN | EPOLLONESHOT | room, {.u64 = id}};
+  epoll_event event{EPOLLONESHOT, {.u64 = id}};
+  if (interest != Interest::none) event.events |= EPOLLIN;
+  if (interest == Interest::input_or_room) event.events |= EPOLLOUT;
   // Should both fail, the caller's deadline reports it.
   if (epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, descriptor, &event) != 0) {
     epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &event);
@@ -55,7 +56,7 @@ void Reactor::wake_at(Id id, TimePoint time) {
   const std::scoped_lock lock{mutex_};
   const auto entry = entries_.find(id);
   if (entry == entries_.end()) return;
-  entry->second.due = std::min(entry->second.due, time);
+  entry->second.due = time;
   if (time < alarm_time_) set_alarm(time);
 }
 

@@ -12,7 +12,7 @@
 
 namespace redislock::net {
 
-enum class Interest { input, input_or_room };
+enum class Interest { none, input, input_or_room };
 
 /// The one thread that waits for sockets and timers. Its callbacks run under a `Cork`, must not block, and
 /// must tolerate a call for no reason. Any thread may use it.
@@ -32,7 +32,7 @@ class Reactor {
 
   /// Calls back once, when `descriptor` is ready.
   void watch(Id id, int descriptor, Interest interest) const;
-  /// Calls back once, at `time` or at an earlier one that was asked for.
+  /// Calls back once, at `time`, in place of any time that was asked for before.
   void wake_at(Id id, TimePoint time);
 
   void stop();

@@ -1,11 +1,13 @@
 #include "net/subscriber.hpp"
 
+#include <sys/eventfd.h>
+
 #include <vector>
 
 namespace redislock::net {
 
 Subscriber::Subscriber(Reactor& reactor, Audience& audience, PubSub pub_sub)
-    : reactor_{reactor}, audience_{audience}, pub_sub_{pub_sub} {}
+    : reactor_{reactor}, audience_{audience}, bell_{::eventfd(0, EFD_CLOEXEC)}, pub_sub_{pub_sub} {}
 
 void Subscriber::start(std::function<void()> hung_up) {
   hung_up_ = std::move(hung_up);
@@ -45,6 +47,20 @@ void Subscriber::flush() {
   static_cast<void>(connection_->flush());
   reactor_.watch(watch_, connection_->descriptor(),
                  connection_->has_output() ? Interest::input_or_room : Interest::input);
+}
+
+void Subscriber::attend() {
+  std::unique_lock lock{mutex_};
+  const std::shared_ptr<Connection> connection = connection_;
+  if (!connection || !bell_ || std::exchange(attended_, true)) return;
+  // A flush may give the socket back to the reactor meanwhile. Then either of the two gets the message.
+  reactor_.watch(watch_, connection->descriptor(), Interest::none);
+  lock.unlock();
+  Cork::doze(connection->descriptor(), bell_.get(), brief_patience);
+  lock.lock();
+  attended_ = false;
+  lock.unlock();
+  receive();
 }
 
 void Subscriber::receive() {

@@ -18,7 +18,7 @@ enum class PubSub { classic, sharded };
 /// under a `Cork`.
 class Subscriber final : public Outlet {
  public:
-  /// Called on the reactor's thread, with no mutex held.
+  /// Called with no mutex held.
   class Audience {
    public:
     virtual void heard(std::string_view channel, std::string_view message) = 0;
@@ -45,6 +45,9 @@ class Subscriber final : public Outlet {
   void listen(const std::string& channel);
   void unlisten(const std::string& channel);
 
+  /// Reads the next message in the reactor's place, if it comes soon. For `Cork::before_sleep`.
+  void attend();
+
   void flush() override;
 
  private:
@@ -60,10 +63,12 @@ class Subscriber final : public Outlet {
   Audience& audience_;
   Reactor::Id watch_{};
   std::function<void()> hung_up_;
+  const Descriptor bell_;
 
   std::mutex mutex_;
   PubSub pub_sub_;
-  ConnectionPtr connection_;
+  std::shared_ptr<Connection> connection_;
+  bool attended_{false};
   std::map<std::string, Standing, std::less<>> channels_;
 };
 

@@ -143,6 +143,15 @@ void Router::unlisten(const std::string& channel) {
   directory_.unlisten(channel);
 }
 
+void Router::await_message(std::string_view key) {
+  std::unique_lock lock{mutex_};
+  const net::Node* const owner = directory_.owner_of(directory_.slot_for(key));
+  if (owner == nullptr) return;
+  const std::shared_ptr<net::Subscriber> subscriber = owner->subscriber();
+  lock.unlock();
+  subscriber->attend();
+}
+
 net::Health Router::health(std::string_view key) {
   const std::scoped_lock lock{mutex_};
   net::Node* const owner = directory_.owner_of(directory_.slot_for(key));

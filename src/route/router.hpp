@@ -33,6 +33,7 @@ class Router final : public Transport, private net::Node::Owner {
   [[nodiscard]] bool counted_replicas() const noexcept override { return counted_replicas_; }
   void listen(const std::string& channel) override;
   void unlisten(const std::string& channel) override;
+  void await_message(std::string_view key) override;
 
   /// Outside a cluster, listens for as long as the client lasts, so that its first waiter misses nothing.
   void listen_unless_clustered(std::string channel) { standing_channel_ = std::move(channel); }

@@ -26,6 +26,10 @@ class Transport {
   virtual void listen(const std::string& channel) = 0;
   virtual void unlisten(const std::string& channel) = 0;
 
+  /// Waits a moment for a message from the server of `key`, and passes it to the listener on this thread. It
+  /// is for `Cork::before_sleep`, and unlike the other calls it needs every mutex to be free.
+  virtual void await_message(std::string_view /*key*/) {}
+
  protected:
   ~Transport() = default;
 };

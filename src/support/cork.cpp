@@ -1,14 +1,20 @@
 #include "support/cork.hpp"
 
+#include <poll.h>
 #include <pthread.h>
+#include <sys/eventfd.h>
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "support/parking.hpp"
 
 namespace redislock {
 namespace {
+
+/// A sleeper adds the number of its spot to `asleep`, and a dozer that of its bell to `dozing`.
+enum BlockerState : std::uint32_t { awake, woken, asleep, dozing = 1U << 31 };
 
 /// What one thread's corks and series hold back.
 struct Bottle {
@@ -20,6 +26,10 @@ struct Bottle {
   int blockers{0};
   std::vector<std::shared_ptr<Outlet>> after_series;
   WakeList sleepers;
+  std::atomic<std::uint32_t>* waiting{nullptr};  ///< The state of the blocker whose `wait` is running.
+  Function<void()> before_sleep;
+
+  [[nodiscard]] bool idle() const noexcept { return waiting != nullptr && *waiting != woken; }
 
   std::shared_ptr<Outlet> take_outlet() {
     std::shared_ptr<Outlet> outlet = std::move(outlets.back());
@@ -36,8 +46,7 @@ struct Bottle {
   }
 
   /// Writes go before wakes, so that Redis works while the sleepers do. The last cork stays in meanwhile.
-  template <class Idle>
-  void uncork(Idle idle) {
+  void uncork() {
     while (corks == 1) {
       run_callbacks();
       // A thread that waited on one of several servers would be stuck if that one were frozen.
@@ -47,7 +56,8 @@ struct Bottle {
       if (serves) {
         take_outlet()->serve();
       } else if (callbacks.empty()) {
-        break;
+        if (!before_sleep) break;
+        if (Function<void()> errand = std::move(before_sleep); idle()) errand();
       }
     }
     --corks;
@@ -75,22 +85,33 @@ void add_once(std::vector<std::shared_ptr<Outlet>>& outlets, Outlet& outlet) {
   }
 }
 
-/// A sleeper adds the number of its spot to `asleep`.
-enum BlockerState : std::uint32_t { awake, woken, asleep };
-
 }  // namespace
 
 Cork::Cork() noexcept { ++bottle().corks; }
 
-Cork::~Cork() {
-  current->uncork([] { return false; });
-}
+Cork::~Cork() { current->uncork(); }
 
 bool Cork::active() noexcept { return current != nullptr && current->corks > 0; }
 
 void Cork::note(Outlet& outlet) { add_once(current->outlets, outlet); }
 
 void Cork::defer(Function<void()> callback) { current->callbacks.push_back(std::move(callback)); }
+
+void Cork::before_sleep(Function<void()> errand) {
+  if (current->idle() && !current->before_sleep) current->before_sleep = std::move(errand);
+}
+
+void Cork::doze(int descriptor, int bell, std::chrono::milliseconds limit) noexcept {
+  std::atomic<std::uint32_t>& state = *current->waiting;
+  std::uint32_t before = awake;
+  std::uint32_t meanwhile = dozing + static_cast<std::uint32_t>(bell);
+  if (!state.compare_exchange_strong(before, meanwhile)) return;
+  std::array<pollfd, 2> watched{{{descriptor, POLLIN, 0}, {bell, POLLIN, 0}}};
+  ::poll(watched.data(), watched.size(), static_cast<int>(limit.count()));
+  if (state.compare_exchange_strong(meanwhile, awake)) return;
+  // The waker is bound to ring, and the bell must stay open until it has.
+  for (eventfd_t rings = 0; rings == 0;) ::eventfd_read(bell, &rings);
+}
 
 Series::Stage Cork::series_stage() noexcept {
   return current != nullptr && current->blockers == 0 ? current->series : Series::Stage::none;
@@ -115,13 +136,15 @@ Blocker::Blocker() noexcept {
 }
 
 Blocker::~Blocker() {
-  if (corked_) current->uncork([] { return false; });
+  if (corked_) current->uncork();
   --current->blockers;
 }
 
 void Blocker::wait() noexcept {
   corked_ = false;
-  current->uncork([this] { return state_.load() != woken; });
+  auto* const outer = std::exchange(current->waiting, &state_);
+  current->uncork();
+  current->waiting = outer;
   std::uint32_t expected = awake;
   const ParkingSpot spot = ParkingSpot::here();
   const std::uint32_t parked = asleep + spot.number();
@@ -132,6 +155,7 @@ void Blocker::wake() noexcept {
   // The blocker may be gone right after the exchange.
   const std::uint32_t before = state_.exchange(woken);
   if (before < asleep) return;
+  if (before >= dozing) return static_cast<void>(::eventfd_write(static_cast<int>(before - dozing), 1));
   const Cork cork;
   current->sleepers.add(ParkingSpot{before - asleep});
 }

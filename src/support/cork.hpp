@@ -40,6 +40,12 @@ class Cork {
   static void note(Outlet& outlet);
   static void defer(Function<void()> callback);
 
+  /// If this thread is about to sleep in a blocking call, has it run `errand` first, which may `doze`.
+  static void before_sleep(Function<void()> errand);
+  /// Sleeps until `descriptor` is readable, the blocking call ends or `limit` passes. `bell` is a blocking
+  /// eventfd that no other thread is dozing on.
+  static void doze(int descriptor, int bell, std::chrono::milliseconds limit) noexcept;
+
   /// `Stage::none` outside a series, and while its handler makes a blocking call.
   [[nodiscard]] static Series::Stage series_stage() noexcept;
   /// Has `outlet` told when this thread reaches the last handler of its series. As the thread may block, or
