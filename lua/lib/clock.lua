@@ -1,7 +1,9 @@
 -- The server's time, read once, so that a script sees one moment.
 
+local clock = {}
+
 local time = redis.call("TIME")
-local clock = { us = time[1] * 1000000 + time[2] }
+clock.us = time[1] * 1000000 + time[2]
 clock.ms = math.floor(clock.us / 1000)
 
 -- Lua would write a large or round number with an exponent, which Redis does not take for an integer.

@@ -8,7 +8,7 @@
 -- Some proxies read a script, and insist on a literal `KEYS[n]` in each command. So the keys of the request that is
 -- being served move to the front. The build writes `KEYS[1]` for LOCK_KEY, and `KEYS[2]` for QUEUE_KEY and COUNTER_KEY.
 
-return function(arity, serve)
+local function each(arity, serve)
   local count = (#ARGV - 1) / arity
   local keys, replies = { unpack(KEYS) }, {}
   for index = 1, count do
@@ -19,3 +19,5 @@ return function(arity, serve)
   end
   return replies
 end
+
+return each

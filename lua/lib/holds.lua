@@ -1,14 +1,12 @@
 -- Holds of every form: the rule that admits a claim, and the ways to start, prolong and end a hold.
+-- Most calls need no sorted set, so its libraries are required only where they are used.
 
 local clock = require("lib.clock")
 local tokens = require("lib.tokens")
 
--- Most calls need no sorted set, and loading a library costs as much as several commands.
-local function shares()
-  return require("lib.shares")
-end
+local holds = {}
 
-local holds = { done_mark = "done " }
+holds.done_mark = "done "
 
 function holds.kind()
   return redis.call("TYPE", LOCK_KEY).ok
@@ -37,10 +35,9 @@ function holds.judge(claim)
   local kind = holds.kind()
   if claim.form == "l" then
     return require("lib.rounds").judge(kind, claim.limit)
-  elseif claim.form == "z" and kind == "none" then
-    return shares().judge(shares().empty(claim.limit), claim)
-  elseif claim.form == "z" and kind == "zset" then
-    return shares().judge(shares().read(), claim)
+  elseif claim.form == "z" and (kind == "none" or kind == "zset") then
+    local shares = require("lib.shares")
+    return shares.judge(kind == "none" and shares.empty(claim.limit) or shares.read(), claim)
   elseif kind == "none" then
     return "free"
   end
@@ -57,7 +54,7 @@ end
 
 function holds.take(state, claim, ms)
   if claim.form == "z" then
-    shares().take(state, claim.token, ms)
+    require("lib.shares").take(state, claim.token, ms)
   elseif claim.form == "h" then
     redis.call("HSET", LOCK_KEY, claim.token, 1)
     redis.call("PEXPIRE", LOCK_KEY, clock.format(ms))
@@ -69,7 +66,7 @@ end
 -- As `take`, for a claim that has waited: the hold counts from now, not from when the token was made.
 function holds.grant(state, claim, ms)
   if claim.form == "z" then
-    shares().restamp(claim.token)
+    require("lib.shares").restamp(claim.token)
   else
     claim.token = tokens.restamp(claim.token)
   end
@@ -80,7 +77,7 @@ end
 function holds.prolong(token, ms, depth)
   local kind = holds.kind()
   if kind == "zset" then
-    return shares().prolong(token, ms)
+    return require("lib.shares").prolong(token, ms)
   end
   local holder = own_token(kind, token)
   if holder and (ms > 0 or depth > 0) then
@@ -96,14 +93,15 @@ end
 function holds.remove(token)
   local kind = holds.kind()
   if kind == "zset" then
-    return shares().remove(token)
+    return require("lib.shares").remove(token)
   end
   return own_token(kind, token) and redis.call("DEL", LOCK_KEY) == 1
 end
 
 -- Milliseconds until an expiry may let `form` in; -1 if none will.
 function holds.next_expiry(form)
-  local ms = form == "z" and holds.kind() == "zset" and shares().first_expiry() or redis.call("PTTL", LOCK_KEY)
+  local ms = form == "z" and holds.kind() == "zset" and require("lib.shares").first_expiry()
+    or redis.call("PTTL", LOCK_KEY)
   return ms == -2 and 0 or ms
 end
 

@@ -1,7 +1,9 @@
 -- The sorted set of a latch. "#first", "#last", "#round" and "#count" are scored with their negated values. The id
 -- of each request that changed the latch is scored with its round.
 
-local rounds = { missing = { err = "NOLATCH the latch was never armed, has expired or was deleted" } }
+local rounds = {}
+
+rounds.missing = { err = "NOLATCH the latch was never armed, has expired or was deleted" }
 
 -- Returns {first, last, round, count}, or nil and an error.
 function rounds.read(kind)

@@ -71,11 +71,10 @@ end
 
 -- Returns the entry's ticket. Tickets rise, also from one life of the queue to the next.
 function waiters.join(entry, claim, ms)
-  local ticket = tonumber(redis.call("ZSCORE", QUEUE_KEY, entry))
-  if not ticket then
-    ticket = claim.companion and tonumber(FRONT)
-      or math.max(clock.us, (redis.call("ZRANGE", QUEUE_KEY, "-1", "-1", "WITHSCORES")[2] or 0) + 1)
-    redis.call("ZADD", QUEUE_KEY, clock.format(ticket), entry)
+  local ticket = claim.companion and tonumber(FRONT)
+    or math.max(clock.us, (redis.call("ZRANGE", QUEUE_KEY, "-1", "-1", "WITHSCORES")[2] or 0) + 1)
+  if redis.call("ZADD", QUEUE_KEY, "NX", clock.format(ticket), entry) == 0 then
+    ticket = tonumber(redis.call("ZSCORE", QUEUE_KEY, entry))
   end
   waiters.refresh(claim.client, ms)
   redis.call("PEXPIRE", QUEUE_KEY, clock.format(ms))

@@ -2,8 +2,13 @@
 #
 #   cmake -DLUA_DIR=<dir> -DNAMES=<name,name,...> -DOUTPUT=<header> -P embed_lua.cmake
 #
-# Redis has no `require`, so the text of each lib/x.lua goes just before the script's first `local x = require(...)`.
-# A library that the script requires only inside functions is run on first use, so a call pays only for what it reaches.
+# Redis has no `require`, and makes a script's closures and tables anew for each call, which can cost more than its
+# commands. So the text of each lib/x.lua goes just before the script's first `local x = require(...)`, and:
+#
+# - Functions that the script never names are left out.
+# - A library that is required only inside functions is run on first use.
+# - Any other does without its table: `x.f` becomes the local `x_f`.
+#
 # lua/lib/each.lua explains the names of keys.
 #
 # Lua text is only ever held in quoted strings: in a CMake list its semicolons and brackets would be syntax.
@@ -38,6 +43,36 @@ function(list_libraries code pattern out)
   set(${out} "${found}" PARENT_SCOPE)
 endfunction()
 
+# Removes each top-level function whose name occurs only in its definition.
+function(drop_unused source out)
+  string(REGEX MATCHALL "\n(local )?function [a-z_.]+" definitions "${source}")
+  list(REVERSE definitions)
+  foreach(definition IN LISTS definitions)
+    string(REGEX REPLACE ".* " "" name "${definition}")
+    string(REPLACE "." "(\\(\\))?\\." pattern "${name}")
+    string(REGEX MATCHALL "${pattern}[^a-z_]" uses "${source}")
+    list(LENGTH uses count)
+    if(count EQUAL 1)
+      string(FIND "${source}" "${definition}(" start)
+      string(SUBSTRING "${source}" ${start} -1 rest)
+      string(FIND "${rest}" "\nend\n" length)
+      string(SUBSTRING "${rest}" 0 ${length} text)
+      string(REPLACE "${text}\nend" "" source "${source}")
+    endif()
+  endforeach()
+  set(${out} "${source}" PARENT_SCOPE)
+endfunction()
+
+# Turns the members of the library `name`, and all uses of them, into locals.
+function(dissolve name source out)
+  string(REGEX REPLACE "\n *local ${name} = (require\\(\"lib\\.${name}\"\\)|{})" "" source "${source}")
+  string(REPLACE "\nreturn ${name}\n" "\n" source "${source}")
+  string(REPLACE "require(\"lib.${name}\")" "${name}" source "${source}")
+  string(REGEX REPLACE "\n((function )?${name}\\.)" "\nlocal \\1" source "${source}")
+  string(REGEX REPLACE "([^a-z_.]${name})\\.([a-z])" "\\1_\\2" source "${source}")
+  set(${out} "${source}" PARENT_SCOPE)
+endfunction()
+
 function(script_source script out)
   read_code("${LUA_DIR}/${script}.lua" code)
   list_libraries("${code}" "${require_call}" libraries)
@@ -46,10 +81,11 @@ function(script_source script out)
   foreach(name IN LISTS libraries)
     read_code("${LUA_DIR}/lib/${name}.lua" body)
     if(name IN_LIST certain)
-      string(APPEND loaders "\nlocal lib_${name} = (function()${body}\nend)()")
+      string(APPEND loaders "${body}")
     else()
       string(APPEND loaders "\nlocal lib_${name}\nlocal function require_${name}()"
-        "\nlib_${name} = lib_${name} or (function()${body}\nend)()\nreturn lib_${name}\nend")
+        "\nif lib_${name} then return lib_${name} end${body}\nend")
+      string(REPLACE "\nreturn ${name}\nend" "\nlib_${name} = ${name}\nreturn lib_${name}\nend" loaders "${loaders}")
     endif()
   endforeach()
 
@@ -57,9 +93,12 @@ function(script_source script out)
   string(FIND "${code}" "${first}" start)
   string(SUBSTRING "${code}" 0 ${start} before)
   string(SUBSTRING "${code}" ${start} -1 after)
-  list(JOIN certain "|" certain)
-  string(REGEX REPLACE "require\\(\"lib\\.(${certain})\"\\)" "lib_\\1" source "${before}${loaders}${after}")
+  set(source "${before}${loaders}${after}")
+  foreach(name IN LISTS certain)
+    dissolve(${name} "${source}" source)
+  endforeach()
   string(REGEX REPLACE "${require_call}" "require_\\1()" source "${source}")
+  drop_unused("${source}" source)
   string(REPLACE "LOCK_KEY" "KEYS[1]" source "${source}")
   string(REGEX REPLACE "(QUEUE|COUNTER)_KEY" "KEYS[2]" source "${source}")
   string(STRIP "${source}" source)
