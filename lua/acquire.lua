@@ -14,8 +14,8 @@ local GRANTED, DONE = 1, 2
 return each(2, function(entry, waiter_lease)
   local claim = tokens.claim(entry)
   local verdict, state = holds.judge(claim)
-  -- What follows "busy" is as quick to find out that there is no queue.
-  local crowded = QUEUE_KEY and (verdict == "busy" or redis.call("EXISTS", QUEUE_KEY) == 1)
+  local joins = verdict == "busy" and waiter_lease ~= "0"
+  local crowded = QUEUE_KEY and (joins or redis.call("EXISTS", QUEUE_KEY) == 1)
 
   if verdict == "free" and not crowded then
     holds.take(state, claim, claim.lease)

@@ -47,6 +47,7 @@ class CountDownLatch {
   }
 
   /// Takes one off, however often the request has to be sent, and returns what is left. It stops at zero.
+  /// A call that fails with an outage may have counted.
   std::int64_t count_down() const { return update({detail::LatchAction::count_down}).count; }
   std::int64_t count_down(std::error_code& error) const {
     return detail::capture(error, [&] { return count_down(); });

@@ -24,14 +24,22 @@ Cached<Find> load_once(const Client& client, std::string_view name, Find& find, 
   if (error != nullptr) error->clear();
   if (Cached<Find> value = find()) return value;
 
-  const LockGuard guard = report_to(error, [&] {
-    return LockGuard{RedisLock{client, name, std::move(options)}, wait, std::move(stop)};
-  });
-  if (failed(error)) return std::nullopt;
+  std::optional<LockGuard> guard;
+  try {
+    guard.emplace(RedisLock{client, name, std::move(options)}, wait, std::move(stop));
+  } catch (const Error& failure) {
+    // The wait may have gone on those ahead in line, who only found the value.
+    if (failure.code() == Errc::timeout) {
+      if (Cached<Find> value = find()) return value;
+    }
+    if (error == nullptr) throw;
+    *error = failure.code();
+    return std::nullopt;
+  }
 
   if (Cached<Find> value = find()) return value;
-  if (!confirm_held(guard, error)) return std::nullopt;
-  return Cached<Find>{std::in_place, perform(load, guard)};
+  if (!confirm_held(*guard, error)) return std::nullopt;
+  return Cached<Find>{std::in_place, perform(load, *guard)};
 }
 
 }  // namespace detail

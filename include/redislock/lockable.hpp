@@ -4,6 +4,7 @@
 #include <chrono>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <iterator>
 #include <list>
 #include <memory>
@@ -58,7 +59,7 @@ class Lockable {
       LockGuard guard{std::move(outcome), error};
       handler(error, std::move(guard));
     };
-    const detail::LockPtr lock = state_->lock;  // the handler may destroy this object before the call ends
+    const detail::LockPtr lock = lock_;  // the handler may destroy this object before the call ends
     lock->acquire({wait, std::move(stop), owner_},
                   detail::dispatched<Outcome>(lock->dispatcher(), std::move(deliver)));
   }
@@ -75,7 +76,7 @@ class Lockable {
   }
 
   /// How many of the holds that this thread, or the `Owner`, acquired are still held. No I/O.
-  [[nodiscard]] std::size_t hold_count() const { return state_->lock->depth(caller()); }
+  [[nodiscard]] std::size_t hold_count() const { return lock_->depth(caller()); }
   [[nodiscard]] bool held_by_this_thread() const { return hold_count() > 0; }
 
   // The standard's calls. They have no guard to tell of a loss, so prefer the ones above.
@@ -103,14 +104,23 @@ class Lockable {
     std::list<Kept> released;  // destroyed after the mutex is free
     const std::scoped_lock guard{state_->mutex};
     auto& kept = state_->kept;
-    const auto mine = std::ranges::find(kept, caller(), &Kept::owner);
+    const auto mine = std::ranges::find(kept, std::pair{caller(), permits_}, &Kept::taker);
     if (mine != kept.end()) released.splice(released.end(), kept, mine);
   }
 
  protected:
-  Lockable(detail::LockPtr lock, detail::KeepAlive keep_alive) : state_{std::make_shared<State>()} {
+  Lockable(detail::LockPtr lock, detail::KeepAlive keep_alive)
+      : state_{std::make_shared<State>()}, lock_{std::move(lock)} {
     state_->keep_alive = std::move(keep_alive);
-    state_->lock = std::move(lock);
+  }
+
+  /// A handle for `lock`, which is `permits` of this one. The holds of its `lock()` outlast it, as a copy's
+  /// do.
+  [[nodiscard]] Lockable with_permits(std::int64_t permits, detail::LockPtr lock) const {
+    Lockable copy{*this};
+    copy.lock_ = std::move(lock);
+    copy.permits_ = permits;
+    return copy;
   }
 
  private:
@@ -119,15 +129,14 @@ class Lockable {
   friend struct detail::Access;
 
   struct Kept {
-    Kept(Owner by, detail::HoldPtr hold)
-        : owner{by}, guard{LockGuard::Key{}, std::move(hold), LockGuard::Origin::blocking} {}
-    Owner owner;
+    Kept(Owner by, std::int64_t permits, detail::HoldPtr hold)
+        : taker{by, permits}, guard{LockGuard::Key{}, std::move(hold), LockGuard::Origin::blocking} {}
+    std::pair<Owner, std::int64_t> taker;
     LockGuard guard;
   };
 
   struct State {
     detail::KeepAlive keep_alive;
-    detail::LockPtr lock;
     std::mutex mutex;
     std::list<Kept> kept;  // latest first
   };
@@ -139,7 +148,7 @@ class Lockable {
     detail::Attempt attempt = detail::blocking_attempt(wait, std::move(stop), owner_);
     attempt.beside = std::move(beside);
     return detail::block_on<detail::Result<detail::HoldPtr>>(
-        [&](auto done) { state_->lock->acquire(std::move(attempt), done); });
+        [&](auto done) { lock_->acquire(std::move(attempt), done); });
   }
 
   /// As `hold`, but busy is a null hold.
@@ -159,7 +168,7 @@ class Lockable {
   bool keep(detail::HoldPtr hold) const {
     if (!hold) return false;
     const std::scoped_lock guard{state_->mutex};
-    state_->kept.emplace_front(caller(), std::move(hold));
+    state_->kept.emplace_front(caller(), permits_, std::move(hold));
     return true;
   }
 
@@ -170,7 +179,9 @@ class Lockable {
   }
 
   std::shared_ptr<State> state_;
+  detail::LockPtr lock_;
   Owner owner_;
+  std::int64_t permits_{1};
 };
 
 inline LockGuard::LockGuard(const Lockable& lock, Duration wait, std::stop_token stop)

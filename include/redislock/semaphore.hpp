@@ -26,16 +26,17 @@ class Semaphore : public Lockable {
  public:
   /// No I/O. A limit is from 1 to 1,000,000,000. Throws `Errc::invalid_argument`.
   Semaphore(const Client& client, std::string_view name, std::int64_t limit, LockOptions options = {})
-      : Lockable{share(detail::Access::session(client), name, 1, limit, options)},
+      : Lockable{share(detail::Access::session(client), name, 1, limit, options),
+                 detail::Access::session(client)},
         session_{detail::Access::session(client)},
         name_{name},
         limit_{limit},
         options_{std::move(options)} {}
 
   /// `count` permits, taken and returned together. No I/O. Throws `Errc::invalid_argument` unless `count` is
-  /// from 1 to 1,000,000,000.
+  /// from 1 to 1,000,000,000. What `permits(3).lock()` takes stays until `permits(3).unlock()`.
   [[nodiscard]] Lockable permits(std::int64_t count) const {
-    return share(session_, name_, count, limit_, options_);
+    return with_permits(count, share(session_, name_, count, limit_, options_));
   }
   /// Empty if `error` is set.
   [[nodiscard]] std::optional<Lockable> permits(std::int64_t count, std::error_code& error) const {
@@ -68,10 +69,9 @@ class Semaphore : public Lockable {
   }
 
  private:
-  static Lockable share(const detail::SessionPtr& session, std::string_view name, std::int64_t permits,
-                        std::int64_t limit, const LockOptions& options) {
-    return detail::Access::make<Lockable>(
-        detail::make_lock(session, name, {detail::Role::permit, permits, limit}, options), session);
+  static detail::LockPtr share(const detail::SessionPtr& session, std::string_view name, std::int64_t permits,
+                               std::int64_t limit, const LockOptions& options) {
+    return detail::make_lock(session, name, {detail::Role::permit, permits, limit}, options);
   }
 
   detail::PoolState update(std::int64_t new_limit) const {

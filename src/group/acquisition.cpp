@@ -82,7 +82,7 @@ class Acquisition : public std::enable_shared_from_this<Acquisition> {
     const Cork cork;
     for (Slot* slot : standing_.order()) {
       if (slot->member && slot->member->remaining() == Duration{}) give_back(*slot);
-      if (slot->answer == Answer::pending || slot->barred) continue;
+      if (slot->answer == Answer::pending) continue;
       if (slot == awaited_) {
         slot->answer = Answer::busy;
       } else if (standing_.reentering() && slot->seat->lock->depth(attempt_.owner) == 0) {
@@ -210,17 +210,13 @@ class Acquisition : public std::enable_shared_from_this<Acquisition> {
   void ride_out(Failure failure) {
     outage_since_ = std::min(outage_since_, standing_.swept_at());
     if (standing_.passed_over()) return sweep_all();
-    const TimePoint until = std::min(deadline_, outage_ends());
+    const TimePoint until = std::min(deadline_, outage_since_ + roster_->outage_timeout);
     if (Clock::now() >= until || !may_pass(failure.code)) return fail(std::move(failure));
     stop_waiting();
-    Slot* const absent = standing_.unreachable();
-    if (absent != nullptr || !standing_.reentering()) return rest(absent, standing_.order(), until);
+    if (Slot* absent = standing_.unreachable()) return rest(absent, standing_.order(), until);
+    if (!standing_.reentering() || roster_->depth(attempt_.owner) > 0) return fail(std::move(failure));
     give_back(standing_.order());
-    sweep();
-  }
-
-  [[nodiscard]] TimePoint outage_ends() const {
-    return outage_since_ + roster_->home->dialer().settings().options.outage_timeout;
+    sweep();  // as a new acquisition, since the hold to re-enter is gone
   }
 
   void contend() {
@@ -239,8 +235,8 @@ class Acquisition : public std::enable_shared_from_this<Acquisition> {
     rest(&obstacle, standing_.from(obstacle), deadline_);
   }
 
-  /// Gives back `surplus`, and waits for `obstacle`. Only a Redlock may have none, and only it must not
-  /// depend on one server to end its wait.
+  /// Gives back `surplus`, and waits for `obstacle`, or with null goes on waiting. A Redlock must not depend
+  /// on one server to end its wait.
   void rest(Slot* obstacle, std::span<Slot* const> surplus, TimePoint until) {
     enter(Phase::resting);
     give_back(surplus);
@@ -273,15 +269,15 @@ class Acquisition : public std::enable_shared_from_this<Acquisition> {
     }
     if (!grant && roster_->spare() == 0 && Clock::now() >= deadline_) return give_up();
     // A waiter that has outlasted an outage has seen it end.
-    if (grant && outage_since_ != never && Clock::now() >= outage_ends()) outage_since_ = never;
-    slot.barred = broken && !may_pass(grant.failure().code);
+    if (grant && outage_since_ <= Clock::now() - roster_->outage_timeout) outage_since_ = never;
     record(slot, std::move(grant));
     sweep();
   }
 
-  /// Calls that give up their waits, as all do in an outage, must not keep each other at their reviews.
+  /// In an outage a review gives up the wait, which calls for the next review. That must not go in circles.
   void review_if_due() {
-    if (phase_ == Phase::resting && Clock::now() >= standing_.swept_at() + patience) review();
+    const bool too_soon = outage_since_ != never && Clock::now() < standing_.swept_at() + patience;
+    if (phase_ == Phase::resting && !too_soon) review();
   }
 
   /// The awaited server may have fallen silent, or hold a leftover while the majority is free. In an outage,

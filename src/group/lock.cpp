@@ -59,6 +59,8 @@ void add_seat(Roster& roster, const detail::SessionPtr& session, std::string nam
   const detail::Role role = roster.kind == Kind::red_lock ? detail::Role::redlock : detail::Role::lock;
   detail::LockPtr lock = session->core()->make_lock(name, {role}, std::move(options), lease::Reporting::quiet,
                                                     member_reporter(roster));
+  const Duration outage_timeout = session->core()->dialer().settings().options.outage_timeout;
+  roster.outage_timeout = std::min(roster.outage_timeout, outage_timeout);
   roster.seats.push_back({session->core(), session, std::move(name), std::move(lock)});
 }
 

@@ -33,9 +33,10 @@ struct Roster {
   std::vector<Seat> seats{};  ///< Sorted by name, or by address.
   std::size_t quorum{0};
   LockOptions options{};
-  std::string title{};             ///< For events and messages.
-  std::shared_ptr<Core> home{};    ///< Has the group's timers, events and handlers.
-  observe::Tally* tally{nullptr};  ///< Null in a forked child, where no call gets as far as an event.
+  Duration outage_timeout{forever};  ///< The shortest of its clients', so that no member gives up sooner.
+  std::string title{};               ///< For events and messages.
+  std::shared_ptr<Core> home{};      ///< Has the group's timers, events and handlers.
+  observe::Tally* tally{nullptr};    ///< Null in a forked child, where no call gets as far as an event.
 
   /// How many seats the group can do without.
   [[nodiscard]] std::size_t spare() const noexcept { return seats.size() - quorum; }

@@ -23,7 +23,6 @@ Slot* first(Slots slots, Predicate predicate) {
 }
 
 bool answered(const Slot* slot) { return is_answered(slot->answer); }
-bool pending(const Slot* slot) { return slot->answer == Answer::pending; }
 bool granted(const Slot* slot) { return slot->answer == Answer::granted; }
 bool taken(const Slot* slot) { return is_taken(slot->answer); }
 bool missing(const Slot* slot) { return slot->answer == Answer::none; }
@@ -31,6 +30,11 @@ bool failed(const Slot* slot) { return missing(slot) && slot->failure.code != Er
 bool failed_for_good(const Slot* slot) { return failed(slot) && !may_pass(slot->failure.code); }
 bool failed_for_now(const Slot* slot) { return failed(slot) && may_pass(slot->failure.code); }
 bool held_by_caller(const Slot* slot) { return taken(slot) && slot->failure.code == Errc::deadlock; }
+
+bool worth_a_wait(const Slot* slot) {
+  const bool refused = slot->failure.code == Errc::closed || slot->failure.code == Errc::overloaded;
+  return !answered(slot) && !refused;
+}
 
 }  // namespace
 
@@ -141,7 +145,7 @@ Failure Standing::outage() const {
 
 Slot* Standing::unreachable() const {
   Slot* const slot = first(order_, failed_for_now);
-  return slot != nullptr ? slot : first(order_, pending);
+  return slot != nullptr || reentering_ ? slot : first(order_, worth_a_wait);
 }
 
 Slot& Standing::obstacle() const {

@@ -20,8 +20,6 @@ struct Slot {
   MemberPtr member{};
   Failure failure{};  ///< The latest.
   net::Health health{};
-  bool barred{
-      false};  ///< Its waiter has failed for good. A sweep might not show that, and it would fail again.
 };
 
 /// What one call knows of all its seats, and what follows from that. It sends nothing.
@@ -58,7 +56,7 @@ class Standing {
   /// For `Verdict::outage`.
   [[nodiscard]] Failure outage() const;
 
-  /// The first slot whose failure may pass, or else that has yet to answer. It may be null.
+  /// The slot to wait for in an outage; best one whose failure may pass. Null if waiting cannot help.
   [[nodiscard]] Slot* unreachable() const;
 
   // The rest are for `Verdict::contended`.

@@ -40,11 +40,10 @@ void Errand::send() {
 
 void Errand::answered(const net::Response& response) {
   in_flight_ = false;
-  in_doubt_ |= response.in_doubt;
   if (concluded()) return;
   std::optional<Failure> failure =
       protocol::failure_of(response, command_.script ? "EVALSHA" : command_.verb);
-  if (!failure) return finish(Answer{*response.reply, sent_, in_doubt_});
+  if (!failure) return finish(Answer{*response.reply, sent_});
   if (!may_pass(failure->code) || engine_.now() >= deadline_ || on_last_attempt()) {
     return finish(*std::move(failure));
   }

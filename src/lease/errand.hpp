@@ -15,7 +15,6 @@ namespace redislock::lease {
 struct Answer {
   net::Reply reply;  ///< Never an error.
   TimePoint sent;
-  bool in_doubt{false};
 };
 
 /// One command, sent again for as long as an outage lasts, up to a deadline.
@@ -56,7 +55,6 @@ class Errand final : public Task {
   TimePoint sent_;
   Backoff backoff_;
   bool in_flight_{false};
-  bool in_doubt_{false};
 };
 
 /// If an outage kept `command` from giving something back, goes on trying in the background for as long as

@@ -90,7 +90,6 @@ detail::LockPtr make_lock(std::shared_ptr<Engine> engine, std::string_view name,
   if (const char* fault = fault_in(claim, options, dialect)) {
     throw Error{Errc::invalid_argument, engine->about(name, {{}, fault}).message};
   }
-  if (claim.role == Role::once) options.reentrant = false;
 
   auto lock = std::make_shared<KeyLock>();
   lock->key = engine->keyspace().key_of(name);

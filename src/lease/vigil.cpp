@@ -57,7 +57,8 @@ TimePoint Vigil::local_time(milliseconds server_time) const noexcept {
 Vigil::Reviews::iterator Vigil::add_review(Reviews::value_type review) {
   if (reviews_.empty()) note_movement(standstill);
   engine_.timers().hasten(*this, review_at_);
-  return reviews_.insert(reviews_.end(), std::move(review));
+  // First, since a newcomer may be keeping members from the others until its review.
+  return reviews_.insert(reviews_.begin(), std::move(review));
 }
 
 void Vigil::note_grant() noexcept {

@@ -53,8 +53,9 @@ bool Waiter::adopt_companion(const detail::HoldPtr& beside) {
     fail({Errc::invalid_argument, "the guard is not for the other side of this read/write lock"});
     return false;
   }
-  needs_companion_ = true;
-  return true;
+  needs_companion_ = companion_->valid();
+  if (!needs_companion_) fail({Errc::lost, "the hold that this one builds on is gone"});
+  return needs_companion_;
 }
 
 bool Waiter::meet_own_holds(Owner stuck) {
@@ -209,6 +210,9 @@ void Waiter::park(const protocol::Status& status) {
   if (question_ == Question::last_acquire) left_trace_ = false;
   if (reenter()) return;
   if (question_ == Question::last_acquire) {
+    // One script clears away only so many holders that have expired.
+    const bool unfinished = status.next_expiry == 0ms;
+    if (unfinished && engine_.now() < deadline_ + engine_.options().command_timeout) return ask();
     if (Vigil* vigil = room_->vigil_if_any()) vigil->end_outage();
     if (blocks_handlers_) {
       return fail({Errc::deadlock, "it is busy, and a handler may not wait without limit"});
@@ -275,7 +279,8 @@ void Waiter::suffer(const Failure& failure) {
     Cork::defer([gone = std::move(companion_)] {});
     return ask();
   }
-  if (!may_pass(failure.code)) return fail(failure);
+  // A Redlock can do without one server, and needs its waiter for the reviews.
+  if (!may_pass(failure.code) && !review_) return fail(failure);
   outage_since_ = std::min(outage_since_, std::max(since_, room_->vigil().note_outage(sent_)));
   const TimePoint give_up = std::min(deadline_, outage_since_ + engine_.options().outage_timeout);
   if (engine_.now() >= give_up) return fail(failure);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <mutex>
-#include <redislock/detail/core.hpp>
+#include <redislock/detail/dispatcher.hpp>
 #include <vector>
 
 #include "net/reactor.hpp"

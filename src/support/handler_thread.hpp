@@ -2,7 +2,7 @@
 
 #include <condition_variable>
 #include <mutex>
-#include <redislock/detail/core.hpp>
+#include <redislock/detail/dispatcher.hpp>
 #include <thread>
 #include <vector>
 

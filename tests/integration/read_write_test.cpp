@@ -225,6 +225,18 @@ TEST_F(ReadWrite, ALostWriteHoldCannotBeDowngraded) {
   EXPECT_TRUE(theirs.write().try_acquire());
 }
 
+TEST_F(ReadWrite, AHoldPastItsLimitIsLostToBothThoughRedisStillHasIt) {
+  const ReadWriteLock brief{client, "name", {.max_hold = 20ms}};
+  LockGuard writing{brief.write()};
+  ASSERT_TRUE(fires(writing.lost()));
+  EXPECT_FAILS(ours.downgrade(std::move(writing)), Errc::lost);
+  writing = {};
+
+  const LockGuard reading{brief.read()};
+  ASSERT_TRUE(fires(reading.lost()));
+  EXPECT_FAILS(ours.try_upgrade(reading), Errc::lost);
+}
+
 TEST_F(ReadWrite, AGuardOfAnotherLockIsRefused) {
   const ReadWriteLock other{client, "other"};
   EXPECT_FAILS(ours.downgrade(LockGuard{other.write()}), Errc::invalid_argument);
@@ -279,6 +291,24 @@ TEST_F(ReadWrite, AnUpgradeThatTimedOutLeavesTheWayClear) {
   EXPECT_TRUE(has_waiters(rival, "name", 0));
   EXPECT_EQ(first.release(), Release::released);
   EXPECT_TRUE(theirs.try_upgrade(second, default_timeout));
+}
+
+const ChildProgram upgrader{"upgrader", [](const Arguments& arguments) {
+                              const ReadWriteLock lock{Client{arguments.at(0)}, "name", {.lease = 1s}};
+                              const LockGuard reading{lock.read()};
+                              return lock.try_upgrade(reading, forever) ? 0 : 1;
+                            }};
+
+TEST_F(ReadWrite, AKilledUpgraderStopsRefusingTheNext) {
+  const LockGuard reading{ours.read()};
+  Child child{upgrader, {server.url()}};
+  ASSERT_TRUE(has_waiters(rival, "name", 1));
+  EXPECT_FAILS(ours.try_upgrade(reading), Errc::deadlock, "name");
+  child.kill();
+  EXPECT_TRUE(eventually([&] {
+    std::error_code error;
+    return ours.try_upgrade(reading, error).has_value();
+  }));
 }
 
 TEST_F(ReadWrite, AnUpgradeOutwaitsAKilledReader) {

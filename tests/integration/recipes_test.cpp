@@ -166,6 +166,13 @@ TEST_F(LoadOnce, NextCallerLoadsAfterAnExceptionOrACrash) {
   EXPECT_EQ(load_once(client, "name", miss, Text{[] { return "loaded"; }}, default_timeout), "loaded");
 }
 
+TEST_F(LoadOnce, AValueThatCameDuringAWaitThatRanOutIsReturned) {
+  const LockGuard ahead{RedisLock{rival, "name"}};
+  int finds = 0;
+  const auto late_hit = [&] { return ++finds == 1 ? miss() : "stored"; };
+  EXPECT_EQ(load_once(client, "name", late_hit, never_loads, 20ms), "stored");
+}
+
 TEST_F(LoadOnce, AHoldThatEndsDuringTheSecondFindLoadsNothing) {
   int finds = 0;
   const auto slow_miss = [&] {

@@ -412,6 +412,23 @@ TEST_F(Quorum, RidesOutAnOutageForItsTimeoutAtMost) {
   EXPECT_TRUE(waiter.get().held());
 }
 
+TEST_F(Quorum, TheShortestOutageTimeoutOfItsClientsCounts) {
+  std::vector<Client> clients = connect(urls("?outage_timeout=100ms"));
+  clients.front() = Client{servers[0].url() + "?outage_timeout=10min"};
+  for (const std::size_t i : {2, 3, 4}) servers[i].kill();
+  EXPECT_FAILS((Contender{RedLock{clients, "name"}}.get()), Errc::unavailable, "name");
+}
+
+TEST_F(Quorum, AReentryThatOnlyAClosedClientCouldCompleteFailsAtOnce) {
+  std::vector<Client> clients = connect(urls("?outage_timeout=10min"));
+  const Lockable lock = RedLock{clients, "name", {.reentrant = true}}.owned_by(Owner::this_thread());
+  occupy({3, 4});
+  const LockGuard guard{lock, default_timeout};
+  clients[1].close();
+  EXPECT_FAILS(Contender{lock}.get(), Errc::unavailable, "name");
+  EXPECT_EQ(lock.hold_count(), 1U);
+}
+
 TEST_F(Quorum, AnOutageEndsWithTheReturnOfAnyServer) {
   const Indices order = by_run_id();
   for (const std::size_t back : {0, 1, 2}) {

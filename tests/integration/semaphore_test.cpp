@@ -69,6 +69,29 @@ TEST_F(Permits, OfTheLivingStayWhileThoseOfTheDeadReturn) {
   EXPECT_TRUE(all.get().held());
 }
 
+TEST_F(Permits, OfMoreDeadHoldersThanOneScriptClearsAreFreeToATry) {
+  const Semaphore pool{rival, "name", 1000};
+  const LockGuard alive{pool};
+  const Semaphore unrenewed{client, "name", 1000, {.lease = 1min, .watchdog = false}};
+  std::vector<LockGuard> dead;
+  while (dead.size() < 350) dead.push_back(unrenewed.try_acquire().value());
+  // All leases end at one moment, so that none of these acquisitions has cleared away an earlier one.
+  server.command({"EVAL", R"(
+    for _, token in ipairs(redis.call("ZREVRANGE", KEYS[1], 0, 349)) do redis.call("ZADD", KEYS[1], 1, token) end)",
+                  "1", "name"});
+  EXPECT_TRUE(pool.permits(999).try_acquire());
+}
+
+TEST_F(Permits, LockedThroughATemporaryHandleStayUntilUnlocked) {
+  ours.permits(2).lock();
+  ASSERT_TRUE(ours.permits(1).try_lock());
+  EXPECT_EQ(theirs.available(), 0);
+  ours.permits(2).unlock();
+  EXPECT_EQ(theirs.available(), 2);
+  ours.unlock();
+  EXPECT_EQ(theirs.available(), 3);
+}
+
 TEST_F(Permits, ReleasedTwiceCountOnce) {
   const LockGuard kept{theirs.permits(2)};
   LockGuard guard{ours};

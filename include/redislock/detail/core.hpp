@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <redislock/detail/dispatcher.hpp>
 #include <redislock/detail/function.hpp>
 #include <redislock/detail/result.hpp>
 #include <redislock/duration.hpp>
@@ -24,15 +25,6 @@ using SessionPtr = std::shared_ptr<Session>;
 
 /// Shares one session or several.
 using KeepAlive = std::shared_ptr<const void>;
-
-/// Runs users' handlers, one at a time, on a thread that no renewal depends on.
-class Dispatcher {
- public:
-  virtual void post(Function<void()> handler) = 0;
-
- protected:
-  ~Dispatcher() = default;
-};
 
 /// What `lost` gives where nothing is held.
 [[nodiscard]] inline std::stop_token fired_token() {
@@ -164,7 +156,7 @@ struct Access {
     return T{std::forward<Arguments>(arguments)...};
   }
   [[nodiscard]] static const SessionPtr& session(const auto& client) { return client.session_; }
-  [[nodiscard]] static const LockPtr& lock(const auto& lockable) { return lockable.state_->lock; }
+  [[nodiscard]] static const LockPtr& lock(const auto& lockable) { return lockable.lock_; }
   [[nodiscard]] static Owner owner(const auto& lockable) { return lockable.owner_; }
   [[nodiscard]] static const std::string& name(const auto& latch) { return latch.name_; }
   [[nodiscard]] static HoldPtr hold(const auto& guard) { return guard.outcome_ ? nullptr : guard.hold_; }

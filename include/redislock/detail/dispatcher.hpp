@@ -1,0 +1,16 @@
+#pragma once
+
+#include <redislock/detail/function.hpp>
+
+namespace redislock::detail {
+
+/// Runs users' handlers, one at a time, on a thread that no renewal depends on.
+class Dispatcher {
+ public:
+  virtual void post(Function<void()> handler) = 0;
+
+ protected:
+  ~Dispatcher() = default;
+};
+
+}  // namespace redislock::detail
