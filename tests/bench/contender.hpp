@@ -67,6 +67,9 @@ enum class Style {
   load_once,
   election,
   latch,
+  // Only the wait has these forms, so a thread arms and counts down, and then waits for the result.
+  latch_callback,
+  latch_coroutine,
   command,  ///< A plain lock, unless the primitive is `read` or `semaphore`.
   command_once_per,
 };

@@ -1,5 +1,6 @@
 // The library as a user would call it: default options, and a new lock object for every pair.
 
+#include <future>
 #include <latch>
 #include <memory>
 #include <mutex>
@@ -129,6 +130,8 @@ class User {
       case Style::election:
         return lead(lane);
       case Style::latch:
+      case Style::latch_callback:
+      case Style::latch_coroutine:
         return meet(lane);
       case Style::command:
       case Style::command_once_per:
@@ -179,7 +182,26 @@ class User {
     const CountDownLatch latch{client(), lane.name()};
     latch.arm(setup_.load.names == Names::repeated ? deliveries : 1);
     latch.count_down();
-    while (!latch.wait_for(50ms) && lane.running()) continue;
+    while (!opens(latch, 50ms) && lane.running()) continue;
+  }
+
+  [[nodiscard]] bool opens(const CountDownLatch& latch, Duration wait) const {
+    if (use_.style == Style::latch) return latch.wait_for(wait);
+    std::promise<bool> opened;
+    std::future<bool> outcome = opened.get_future();
+    if (use_.style == Style::latch_coroutine) {
+      await_opening(latch, wait, std::move(opened));
+    } else {
+      latch.async_wait(wait, [opened = std::move(opened)](std::error_code error) mutable {
+        if (error && error != Errc::timeout) fail(error.message());
+        opened.set_value(!error);
+      });
+    }
+    return outcome.get();
+  }
+
+  static Detached await_opening(CountDownLatch latch, Duration wait, std::promise<bool> opened) {
+    opened.set_value(co_await co_wait(latch, wait));
   }
 
   void call_back(Lane& lane, std::latch& drained) const {

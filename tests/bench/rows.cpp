@@ -183,6 +183,8 @@ void add_matrix_of(std::vector<Row>& all, const std::string& place, Topology top
   }
 
   const Named others[] = {{"latch/blocking", {Style::latch}},
+                          {"latch/callbacks", {Style::latch_callback}},
+                          {"latch/coroutines", {Style::latch_coroutine}},
                           {"run-once/blocking", {Style::run_once}},
                           {"run-once/callbacks", {.style = Style::run_once_callbacks, .lanes = in_flight}},
                           {"run-once/coroutines", {.style = Style::run_once_coroutines, .lanes = in_flight}},

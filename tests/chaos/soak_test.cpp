@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
+#include <malloc.h>
 
 #include <atomic>
 #include <filesystem>
@@ -20,6 +21,21 @@ using Clock = std::chrono::steady_clock;
 
 constexpr long max_in_flight = 500;
 
+/// The median of one fifth of `samples`, which is not empty.
+long typical(const std::vector<long>& samples, std::size_t fifth) {
+  const auto first = static_cast<long>(samples.size() * fifth / 5);
+  const auto last = std::max(first + 1, static_cast<long>(samples.size() * (fifth + 1) / 5));
+  std::vector<long> values{samples.begin() + first, samples.begin() + last};
+  std::sort(values.begin(), values.end());
+  return values[values.size() / 2];
+}
+
+/// Resident memory also has what the allocator keeps from bursts, and so could hide a slow leak.
+long heap_in_use_kb() {
+  const auto heap = mallinfo2();
+  return static_cast<long>((heap.uordblks + heap.hblkhd) / 1024);
+}
+
 class Load {
  public:
   explicit Load(const testing::Arguments& urls)
@@ -29,13 +45,17 @@ class Load {
   void run(long names, Clock::duration time) {
     const std::jthread latches{[this](const std::stop_token& stop) { use_latches(stop); }};
     const auto start = Clock::now();
+    std::vector<long> heap_kb;
     for (long next = 0; held_ < names || in_flight_ > 0; std::this_thread::sleep_for(10ms)) {
       const double share = std::min(1.0, std::chrono::duration<double>{Clock::now() - start} / time);
+      if (share * 200 >= static_cast<double>(heap_kb.size())) heap_kb.push_back(heap_in_use_kb());
       const auto due = static_cast<long>(share * static_cast<double>(names));
       for (long room = std::min(max_in_flight, due - held_) - in_flight_; room > 0; --room) use(next++);
     }
     testing::tell_parent(
         fmt::format("{} names held, {} calls failed in outages", held_.load(), failed_.load()));
+    for (std::size_t fifth = 0; fifth < 5; ++fifth)
+      testing::tell_parent(std::to_string(typical(heap_kb, fifth)));
   }
 
  private:
@@ -143,16 +163,12 @@ Usage measure(pid_t pid, Stage& stage) {
   return usage;
 }
 
-/// The median of each figure in one fifth of the run.
 Usage typical(const std::vector<Usage>& samples, std::size_t fifth) {
-  const std::size_t first = samples.size() * fifth / 5;
-  const std::size_t last = std::max(first + 1, samples.size() * (fifth + 1) / 5);
   Usage medians;
   for (long Usage::*figure : {&Usage::memory_kb, &Usage::descriptors, &Usage::threads, &Usage::keys}) {
     std::vector<long> values;
-    for (std::size_t i = first; i < last; ++i) values.push_back(samples[i].*figure);
-    std::sort(values.begin(), values.end());
-    medians.*figure = values[values.size() / 2];
+    for (const Usage& sample : samples) values.push_back(sample.*figure);
+    medians.*figure = typical(values, fifth);
   }
   return medians;
 }
@@ -182,14 +198,17 @@ TEST(Soak, NothingGrows) {
   ASSERT_FALSE(samples.empty());
 
   fmt::print("{} in {} s\n{}{}", *outcome, (Clock::now() - start) / 1s, failovers.tally(), mishaps.tally());
+  std::vector<long> heap_kb;
   for (std::size_t fifth = 0; fifth < 5; ++fifth) {
     const Usage usage = typical(samples, fifth);
-    fmt::print("fifth {}: {} kB, {} descriptors, {} threads, {} keys\n", fifth + 1, usage.memory_kb,
-               usage.descriptors, usage.threads, usage.keys);
+    heap_kb.push_back(std::stol(child.read_line()));
+    fmt::print("fifth {}: {} kB of heap in use, {} kB resident, {} descriptors, {} threads, {} keys\n",
+               fifth + 1, heap_kb.back(), usage.memory_kb, usage.descriptors, usage.threads, usage.keys);
   }
   const Usage early = typical(samples, 1);
   const Usage late = typical(samples, 4);
   if (!is_sanitized()) {
+    EXPECT_LT(heap_kb[4], heap_kb[1] + 2048);
     EXPECT_LT(late.memory_kb, early.memory_kb + 8192);
   }
   // The margins are for connections that open on demand, which a short run has not all needed by then.

@@ -19,7 +19,21 @@ namespace {
 using namespace std::chrono_literals;
 using std::chrono::milliseconds;
 
-enum class Kind { lock, fair, multi, read, write, permit, permits, redlock, latch, once };
+enum class Kind {
+  lock,
+  fair,
+  multi,
+  election,
+  read,
+  write,
+  upgrade,
+  downgrade,
+  permit,
+  permits,
+  redlock,
+  latch,
+  once
+};
 
 struct Job {
   Kind kind;
@@ -32,8 +46,11 @@ struct Job {
 const std::vector<Job> jobs{{Kind::lock, "lock", {"a"}},
                             {Kind::fair, "fair", {"b"}},
                             {Kind::multi, "multi", {"b", "a"}},
+                            {Kind::election, "election", {"b"}},
                             {Kind::read, "read", {"config"}, 1, 1000},
                             {Kind::write, "write", {"config"}, 1000, 1000},
+                            {Kind::upgrade, "upgrade", {"config"}, 1000, 1000},
+                            {Kind::downgrade, "downgrade", {"config"}, 1, 1000},
                             {Kind::permit, "permit", {"pool"}, 1, 3},
                             {Kind::permits, "permits", {"pool"}, 3, 3},
                             {Kind::redlock, "redlock", {"quorum"}},
@@ -81,6 +98,11 @@ class Actor {
         count_a_latch_down(client, error);
       } else if (job_.kind == Kind::once) {
         deliver_a_job(client, error);
+      } else if (job_.kind == Kind::election) {
+        const auto lead = [&](const std::stop_token&, const LockGuard& guard) { work(guard); };
+        LeaderElection{client, names_[0], {.lease = lease}}.campaign(lead, up_to(8000), error);
+      } else if (job_.kind == Kind::upgrade || job_.kind == Kind::downgrade) {
+        change_sides(ReadWriteLock{client, names_[0], {.lease = lease}}, error);
       } else if (const auto guard = lock.try_acquire(up_to(8000), error)) {
         work(*guard);
       }
@@ -138,6 +160,17 @@ class Actor {
 
     promise(guard, 0);
     for (const std::string& name : names_) tell("end", name, std::to_string(now()));
+  }
+
+  /// Only the second side is recorded, since an upgrade overlaps its own read hold.
+  void change_sides(const ReadWriteLock& lock, std::error_code& error) {
+    const bool upgrades = job_.kind == Kind::upgrade;
+    auto first = (upgrades ? lock.read() : lock.write()).try_acquire(up_to(8000), error);
+    if (!first) return;
+    const auto second =
+        upgrades ? lock.try_upgrade(*first, up_to(8000), error) : lock.downgrade(std::move(*first), error);
+    if (second && !error) work(*second);
+    if (upgrades && error == Errc::deadlock) error.clear();
   }
 
   /// The tag puts it in a slot that faults strike.
