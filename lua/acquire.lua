@@ -46,7 +46,7 @@ return each(2, function(entry, waiter_lease)
     waiters.leave(entry)
   end
   if verdict == "busy" then
-    return { 0, clock.ms, holds.next_expiry(claim.form) }
+    return { 0, clock.ms, unfinished and 0 or holds.next_expiry(claim.form) }
   end
   return verdict == "done" and DONE or type(verdict) == "table" and verdict or GRANTED
 end)

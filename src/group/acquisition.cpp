@@ -105,7 +105,10 @@ class Acquisition : public std::enable_shared_from_this<Acquisition> {
 
   void ask(Slot& slot) {
     slot.answer = Answer::pending;
-    slot.seat->lock->acquire({{}, asking_.get_token(), attempt_.owner, attempt_.stuck},
+    // A re-entry waits for nobody, so each member can ride out an outage by itself.
+    const Duration wait =
+        standing_.reentering() ? std::min(time_until(deadline_), roster_->outage_timeout) : Duration{};
+    slot.seat->lock->acquire({wait, asking_.get_token(), attempt_.owner, attempt_.stuck},
                              then<Grant>([this, &slot, request = ++slot.request](Grant grant) {
                                if (request != slot.request) return discard(grant);
                                record(slot, std::move(grant));
@@ -241,7 +244,7 @@ class Acquisition : public std::enable_shared_from_this<Acquisition> {
     enter(Phase::resting);
     give_back(surplus);
     if (obstacle != nullptr) wait_for(*obstacle);
-    if (is_red_lock()) after(time_until(until), &Acquisition::review);
+    if (is_red_lock()) after(time_until(until), &Acquisition::on_deadline);
   }
 
   void wait_for(Slot& slot) {
@@ -249,10 +252,11 @@ class Acquisition : public std::enable_shared_from_this<Acquisition> {
     waiting_ = std::stop_source{};
     detail::Attempt attempt{time_until(deadline_), waiting_.get_token(), attempt_.owner, attempt_.stuck};
     if (deadline_ != never) attempt.stuck = {};
-    if (outage_since_ != never) attempt.outage = Clock::now() - outage_since_;
     if (is_red_lock()) {
-      attempt.review = std::make_shared<Function<void()>>(
-          [self = shared_from_this()] { self->strand_.run([self] { self->review_if_due(); }); });
+      attempt.review = std::make_shared<Function<void(Duration)>>(
+          then<Duration>([this](Duration outage) { review(outage); }));
+    } else if (outage_since_ != never) {
+      attempt.outage = Clock::now() - outage_since_;
     }
     slot.seat->lock->acquire(std::move(attempt),
                              then<Grant>([this, &slot, stop = waiting_.get_token()](Grant grant) {
@@ -274,21 +278,25 @@ class Acquisition : public std::enable_shared_from_this<Acquisition> {
     sweep();
   }
 
-  /// In an outage a review gives up the wait, which calls for the next review. That must not go in circles.
-  void review_if_due() {
-    const bool too_soon = outage_since_ != never && Clock::now() < standing_.swept_at() + patience;
-    if (phase_ == Phase::resting && !too_soon) review();
+  /// The awaited server may be failing, as it has for `outage`, or silent, or hold a leftover while the
+  /// majority is free. In an outage, another may have come back or come of age. A place in a queue is kept
+  /// while it is of use.
+  void review(Duration outage) {
+    const TimePoint now = Clock::now();
+    if (phase_ != Phase::resting || awaited_ == nullptr) return;
+    // In an outage this gives up the wait, which calls for the next review. That must not go in circles.
+    if (outage_since_ != never && now < standing_.swept_at() + patience) return;
+
+    const Seat& seat = *awaited_->seat;
+    const TimePoint absent_since = std::min(seat.core->health(seat.name).silent_since, now - outage);
+    const bool absent = absent_since <= now - patience;
+    if (absent) outage_since_ = std::min(outage_since_, std::max(absent_since, standing_.swept_at()));
+    if (absent || !is_taken(awaited_->answer)) stop_waiting();
+    sweep();
   }
 
-  /// The awaited server may have fallen silent, or hold a leftover while the majority is free. In an outage,
-  /// another may have come back or come of age. A place in a queue is kept while it is of use.
-  void review() {
-    if (awaited_ != nullptr) {
-      const TimePoint silent_since = awaited_->seat->core->health(awaited_->seat->name).silent_since;
-      const bool silent = silent_since <= Clock::now() - patience;
-      if (silent) outage_since_ = std::min(outage_since_, std::max(silent_since, standing_.swept_at()));
-      if (silent || !is_taken(awaited_->answer) || Clock::now() >= deadline_) stop_waiting();
-    }
+  void on_deadline() {
+    stop_waiting();
     sweep();
   }
 

@@ -135,7 +135,10 @@ Failure Standing::outage() const {
   const bool lasting = count(order_, failed_for_good) > roster_.spare();
   const Slot* cause = first(order_, lasting ? failed_for_good : failed_for_now);
   if (cause == nullptr) {
-    return roster_.failure(Errc::unavailable, "the hold was lost while it was re-entered");
+    const Slot* refused = first(order_, failed);
+    return roster_.failure(Errc::unavailable,
+                           "too few servers of the hold could be re-entered" +
+                               (refused != nullptr ? ": " + refused->failure.message : ""));
   }
   const auto& [code, message] = cause->failure;
   if (roster_.kind == Kind::multi_lock) return roster_.failure(code, message);

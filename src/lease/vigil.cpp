@@ -80,7 +80,8 @@ void Vigil::note_movement(milliseconds pause) noexcept {
 void Vigil::review() {
   const TimePoint now = engine_.now();
   if (now >= review_at_) {
-    Cork::defer([review = reviews_.front()] { (*review)(); });
+    Cork::defer(
+        [review = reviews_.front(), outage = now - std::min(now, outage_since_)] { (*review)(outage); });
     reviews_.splice(reviews_.end(), reviews_, reviews_.begin());
     review_at_ = now + std::clamp((now - moved_at_) / 2, shortest_pause, longest_pause);
   }

@@ -45,7 +45,7 @@ class Vigil final : public Timer, public Link<Vigil> {
   TimePoint note_outage(TimePoint sent) noexcept { return outage_since_ = std::min(outage_since_, sent); }
   void end_outage() noexcept { outage_since_ = never; }
 
-  using Reviews = std::list<std::shared_ptr<Function<void()>>>;
+  using Reviews = std::list<std::shared_ptr<Function<void(Duration)>>>;
   [[nodiscard]] Reviews::iterator add_review(Reviews::value_type review);
   void remove_review(Reviews::iterator review) { reviews_.erase(review); }
 

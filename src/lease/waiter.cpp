@@ -212,7 +212,8 @@ void Waiter::park(const protocol::Status& status) {
   if (question_ == Question::last_acquire) {
     // One script clears away only so many holders that have expired.
     const bool unfinished = status.next_expiry == 0ms;
-    if (unfinished && engine_.now() < deadline_ + engine_.options().command_timeout) return ask();
+    const TimePoint limit = std::max(since_, deadline_) + engine_.options().command_timeout;
+    if (unfinished && engine_.now() < limit) return ask();
     if (Vigil* vigil = room_->vigil_if_any()) vigil->end_outage();
     if (blocks_handlers_) {
       return fail({Errc::deadlock, "it is busy, and a handler may not wait without limit"});
@@ -279,10 +280,10 @@ void Waiter::suffer(const Failure& failure) {
     Cork::defer([gone = std::move(companion_)] {});
     return ask();
   }
-  // A Redlock can do without one server, and needs its waiter for the reviews.
   if (!may_pass(failure.code) && !review_) return fail(failure);
   outage_since_ = std::min(outage_since_, std::max(since_, room_->vigil().note_outage(sent_)));
-  const TimePoint give_up = std::min(deadline_, outage_since_ + engine_.options().outage_timeout);
+  const Duration patience = review_ ? forever : engine_.options().outage_timeout;
+  const TimePoint give_up = std::min(deadline_, outage_since_ + patience);
   if (engine_.now() >= give_up) return fail(failure);
   state_ = State::pausing;
   engine_.timers().set(*this, std::min(give_up, engine_.now() + backoff_.next()));

@@ -425,8 +425,33 @@ TEST_F(Quorum, AReentryThatOnlyAClosedClientCouldCompleteFailsAtOnce) {
   occupy({3, 4});
   const LockGuard guard{lock, default_timeout};
   clients[1].close();
-  EXPECT_FAILS(Contender{lock}.get(), Errc::unavailable, "name");
+  EXPECT_FAILS(Contender{lock}.get(), Errc::unavailable, "name", "closed");
   EXPECT_EQ(lock.hold_count(), 1U);
+}
+
+TEST_F(Quorum, AReentryGoesOnWithTheReturnOfAnyServer) {
+  const std::vector<Client> clients = connect_through_proxies({.outage_timeout = 10min});
+  const Lockable lock =
+      RedLock{clients, "name", {.lease = 10min, .reentrant = true}}.owned_by(Owner::unique());
+  const LockGuard guard{lock, default_timeout};
+  ASSERT_TRUE(ends_up_on({0, 1, 2, 3, 4}));
+  const Indices order = by_run_id();
+  for (const std::size_t i : {0, 1, 2}) {
+    proxies[order[i]].refuse();
+    proxies[order[i]].cut();
+  }
+  Contender again{lock};
+  EXPECT_FALSE(again.finishes(100ms));
+  proxies[order[2]].accept();
+  EXPECT_TRUE(again.get().held());
+}
+
+TEST_F(Quorum, AFairWaiterPassesAFirstServerThatBeginsToRefuseWrites) {
+  LockGuard guard{ours};
+  Contender waiter{RedLock{connect(urls("?outage_timeout=10min")), "name", {.fair = true}}};
+  servers[awaited()].command({"CONFIG", "SET", "min-replicas-to-write", "1"});
+  EXPECT_EQ(guard.release(), Release::released);
+  EXPECT_TRUE(waiter.get().held());
 }
 
 TEST_F(Quorum, AnOutageEndsWithTheReturnOfAnyServer) {

@@ -75,8 +75,9 @@ struct Attempt {
 
   /// How much of an outage it has sat out already.
   Duration outage{};
-  /// Called with some of the polls, for a look at other members, which may come free without this one.
-  std::shared_ptr<Function<void()>> review{};
+  /// Called with some of the polls, for a look at other members, which may come free without this one. It is
+  /// told for how long this one has failed. Only the deadline then ends the wait with an error of Redis.
+  std::shared_ptr<Function<void(Duration)>> review{};
 };
 
 class Lock {
