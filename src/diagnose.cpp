@@ -67,10 +67,12 @@ Verdict judge_persistence(std::string_view info, std::string_view appendfsync) {
 }
 
 Verdict judge_replicas(std::string_view info, const ClientOptions& options) {
-  const std::optional<net::Standing> standing = net::parse_replication_info(info);
-  if (!standing || standing->role != net::Role::primary) {
-    return {Severity::problem, "this server is a replica", "Name its primary in the URL."};
+  if (const auto role = net::check_role(info); !role) {
+    return {Severity::problem, role.failure().message,
+            "Name a primary that is ready, or its sentinels, in the URL."};
   }
+  const std::optional<net::Standing> standing = net::parse_replication_info(info);
+  if (!standing) return {Severity::warning, "not checked, as INFO tells of no role"};
   const std::int64_t replicas = number(info, "connected_slaves");
   const std::int64_t needed = options.replica_acks ? *options.replica_acks : replicas;
   // A replica reports once a second.
@@ -199,6 +201,7 @@ class Examination {
     if (number(info, "connected_slaves") > 0 && options_.replica_acks != 0) {
       rules += refused({{"wait", "0", "1"}});
     }
+    if (!tag_.empty()) rules += refused({{"asking"}});
     if (!rules.empty()) {
       return {Severity::problem, "the user lacks commands or keys that locks need",
               fmt::format("Allow ~{}*{}", prefix, rules)};
@@ -243,12 +246,15 @@ std::vector<Finding> diagnose(std::string_view url, ClientOptions options) {
   const net::Dialer dialer{net::parse_url(url, std::move(options)).or_throw()};
   const route::Map map = route::make_topology(dialer)->discover({}).or_throw();
   std::vector<Finding> findings;
+  std::size_t refusals = 0;
   for (const route::Shard& shard : map.shards) {
     try {
       Examination{dialer, shard, findings}.run();
     } catch (const Error& error) {
-      findings.push_back({to_string(shard.primary), "connection", Severity::problem, error.what(),
-                          "Check that the server runs, and that this host can reach it."});
+      if (error.code() == Errc::denied && ++refusals == map.shards.size()) throw;
+      findings.push_back(
+          {to_string(shard.primary), "connection", Severity::problem, error.what(),
+           "Check that the server runs, that this host can reach it, and that it knows the user."});
     }
   }
   return findings;

@@ -83,9 +83,9 @@ inline Awaitable<bool> co_wait(const CountDownLatch& latch, Duration wait = fore
   }};
 }
 
-/// `run_once`, which gives a `Once`. `work` may also return something to await, such as a coroutine, and
-/// then the job is done when that is. Destroying the suspended caller ends the work,
-/// and leaves the job undone.
+/// `run_once`, which gives a `Once`. `work` may also return something to await, such as a coroutine, that
+/// gives no value; the job is then done when that is. Destroying the suspended caller ends the work, and
+/// leaves the job undone.
 template <detail::Work Work>
 auto co_run_once(const Client& client, std::string_view key, Duration remember_for, Work work, Duration wait,
                  const LockOptions& options, std::stop_token stop = {}) {

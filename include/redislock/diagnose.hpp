@@ -37,7 +37,7 @@ struct Finding {
 ///     for (const redislock::Finding& finding : redislock::diagnose(url)) std::cout << finding.advice;
 ///
 /// Throws as the constructor of `Client` does, and `Errc::unavailable`, `Errc::denied` or `Errc::tls` if it
-/// cannot find the primaries.
+/// cannot find the primaries. It is `Errc::denied` too if they all refuse the credentials.
 [[nodiscard]] std::vector<Finding> diagnose(std::string_view url, ClientOptions options = {});
 [[nodiscard]] inline std::vector<Finding> diagnose(std::string_view url, ClientOptions options,
                                                    std::error_code& error) {

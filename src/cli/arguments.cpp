@@ -97,11 +97,17 @@ class Parser {
     take_command(words);
     std::reverse(words.begin(), words.end());  // as CLI11 wants them
     try {
-      app_.parse(words);
+      app_.parse(std::vector{words});
     } catch (const CLI::Success& request) {
       app_.exit(request);
       return std::nullopt;
     } catch (const CLI::ParseError& error) {
+      // CLI11 quotes what it does not expect, and a URL may have a password.
+      const auto is_leaked_url = [&](const std::string& word) {
+        return word.find("://") != word.npos && std::string_view{error.what()}.find(word) != word.npos;
+      };
+      if (std::ranges::any_of(words, is_leaked_url))
+        refuse("a URL was not expected there; put --url before it");
       refuse(printable(error.what()) +
              (is_run_ && run_.command.empty() ? "; put -- before the command" : ""));
     }

@@ -78,7 +78,8 @@ Result<ConnectionPtr> Dialer::dial(const Address& address, Peer peer, const std:
   auto connection = connect(address, deadline, stop);
   if (!connection) return connection;
   auto ready = authenticate(**connection, *credentials, deadline, stop);
-  if (ready && peer == Peer::data_server) ready = select(**connection, settings_.database, deadline, stop);
+  if (ready && peer == Peer::data_server)
+    ready = select(**connection, settings_.database.value_or(0), deadline, stop);
   if (!ready) return ready.failure();
   return connection;
 }
@@ -90,7 +91,9 @@ Result<Credentials> Dialer::credentials_for(Peer peer) const {
     // The service that it asks may come back, so this is an outage like any other.
     try {
       const std::scoped_lock lock{callback_mutex_};
-      return options.credentials();
+      Credentials given = options.credentials();
+      if (given.user.empty()) given.user = settings_.credentials.user;
+      return given;
     } catch (const std::exception& error) {
       return Failure{Errc::unavailable, "the credentials callback threw: " + printable(error.what())};
     } catch (...) {

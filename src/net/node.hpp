@@ -37,6 +37,7 @@ class Node final : public Outlet {
     virtual void answer_together(const std::function<void()>& answer) = 0;
     virtual void came_up(const Node& node) = 0;
     virtual void went_down(const Node& node, const Failure& cause) = 0;
+    virtual void unreachable(const Node& node, const Failure& cause) = 0;
     /// The server may have lost data, although no request has failed.
     virtual void interrupted() = 0;
 
@@ -131,6 +132,7 @@ class Node final : public Outlet {
   void open_subscriber(std::unique_lock<Mutex>& lock, const std::stop_token& stop);
   void drop_connections(const Failure& cause);
   void give_up(const Failure& cause, TimePoint trying_since);
+  void report(void (Owner::*news)(const Node&, const Failure&), const Failure& cause);
 
   const Shared shared_;
   const Address address_;
@@ -139,7 +141,7 @@ class Node final : public Outlet {
   const Batch::Recipient recipient_;
   const std::shared_ptr<Subscriber> subscriber_;
 
-  std::mutex report_mutex_;  ///< Held around `Owner::went_down`. Setting `retired_` takes both mutexes.
+  std::mutex report_mutex_;  ///< Held around a `report`. Setting `retired_` takes both mutexes.
   Mutex mutex_;
   Backlog backlog_;
   Series::Stage backlog_source_{};              ///< The least among its requests.

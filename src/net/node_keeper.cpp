@@ -52,18 +52,23 @@ void Node::drop_connections(const Failure& cause) {
   next_dial_ = next_subscription_ = last_dial_ + redial_spacing;
   if (std::exchange(up_, false)) {
     health_.silent_since = Clock::now();
-    Cork::defer([this, self = shared_from_this(), cause] {
-      // This may be any thread, and nothing here keeps the owner alive past `retire`.
-      const std::scoped_lock reporting{report_mutex_};
-      if (!retired_) shared_.owner.went_down(*this, cause);
-    });
+    report(&Owner::went_down, cause);
   }
+}
+
+void Node::report(void (Owner::*news)(const Node&, const Failure&), const Failure& cause) {
+  Cork::defer([this, self = shared_from_this(), news, cause] {
+    // This may be any thread, and nothing here keeps the owner alive past `retire`.
+    const std::scoped_lock reporting{report_mutex_};
+    if (!retired_) (shared_.owner.*news)(*this, cause);
+  });
 }
 
 void Node::give_up(const Failure& cause, TimePoint trying_since) {
   health_.silent_since = std::min(health_.silent_since, trying_since);
   breaker_.trip(cause, trying_since, Clock::now());
   refuse(backlog_.take_all(), cause);
+  report(&Owner::unreachable, cause);
 }
 
 void Node::start_keeper() {

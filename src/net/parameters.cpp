@@ -71,7 +71,7 @@ TlsOptions& tls(Settings& settings, const Value& value) {
 }
 
 void set_database(Settings& settings, const Value& value) {
-  if (settings.database != 0 && settings.database != value.count()) {
+  if (settings.database && settings.database != value.count()) {
     refuse("db and the path name two databases");
   }
   settings.database = value.count();
@@ -186,7 +186,7 @@ void check_options(const Settings& settings) {
     refuse("prefix has a {{ that does not begin a whole hash tag, such as {{shop}}");
   }
   if (options.tls.cert_file.empty() && !options.tls.key_file.empty()) refuse("key_file needs cert_file");
-  if (settings.deployment == Deployment::cluster && settings.database != 0) {
+  if (settings.deployment == Deployment::cluster && settings.database > 0) {
     refuse("a cluster has only database 0");
   }
 }

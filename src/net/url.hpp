@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <redislock/options.hpp>
 #include <string>
 #include <string_view>
@@ -19,7 +20,7 @@ struct Settings {
   Security security{Security::plain};
   std::vector<Address> addresses{};  ///< The endpoint, the sentinels, or the cluster's seeds.
   std::string service{};             ///< The name under which the sentinels know the primary.
-  int database{0};
+  std::optional<int> database{};
   Credentials credentials{};
   ClientOptions options{};  ///< With the URL's query parameters applied.
 };

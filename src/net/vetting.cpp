@@ -27,17 +27,6 @@ Result<Reply> inquire(Connection& connection, std::initializer_list<std::string_
   return Reply{};
 }
 
-Result<Done> check_role(std::string_view info) {
-  if (info_field(info, "redis_mode") == "sentinel" || info_field(info, "server_mode") == "sentinel") {
-    return Failure{Errc::invalid_argument, "the server is a sentinel; use redis+sentinel://host:port/name"};
-  }
-  if (info_field(info, "loading") == "1") return Failure{Errc::unavailable, "the server is loading its data"};
-  if (const std::string_view role = info_field(info, "role"); role == "slave" || role == "replica") {
-    return Failure{Errc::unavailable, "the server is a replica"};
-  }
-  return Done{};
-}
-
 std::optional<TimePoint> start_time(std::string_view info) {
   const auto uptime = to_integer(info_field(info, "uptime_in_seconds"));
   if (!uptime) return std::nullopt;
@@ -58,6 +47,17 @@ Result<Done> check_scripting(Connection& connection, const Settings& settings, c
 }
 
 }  // namespace
+
+Result<Done> check_role(std::string_view info) {
+  if (info_field(info, "redis_mode") == "sentinel" || info_field(info, "server_mode") == "sentinel") {
+    return Failure{Errc::invalid_argument, "the server is a sentinel; use redis+sentinel://host:port/name"};
+  }
+  if (info_field(info, "loading") == "1") return Failure{Errc::unavailable, "the server is loading its data"};
+  if (const std::string_view role = info_field(info, "role"); role == "slave" || role == "replica") {
+    return Failure{Errc::unavailable, "the server is a replica"};
+  }
+  return Done{};
+}
 
 Result<MemorySettings> memory_settings(std::string_view info, Connection& connection,
                                        const Settings& settings, const std::stop_token& stop) {

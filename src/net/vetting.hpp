@@ -27,6 +27,9 @@ struct MemorySettings {
   [[nodiscard]] bool known() const { return safe() || (!limit.empty() && !policy.empty()); }
 };
 
+/// Fails if the reply to INFO shows a sentinel, a replica, or a server that is still loading.
+[[nodiscard]] Result<Done> check_role(std::string_view info);
+
 /// From `info`, which is the reply to INFO or empty, or else from CONFIG GET.
 [[nodiscard]] Result<MemorySettings> memory_settings(std::string_view info, Connection& connection,
                                                      const Settings& settings, const std::stop_token& stop);

@@ -28,13 +28,15 @@ inline constexpr auto group_counters = std::to_array<Counter<GroupMetrics>>({
     {EventKind::released, &GroupMetrics::released, "released", "Holds that their holder ended."},
     {EventKind::renewed, &GroupMetrics::renewed, "renewed", "Leases that were renewed."},
     {EventKind::lost, &GroupMetrics::lost, "lost", "Holds that ended before their release."},
-    {EventKind::error, &GroupMetrics::errors, "errors", "Calls that failed, other than by contention."},
+    {EventKind::error, &GroupMetrics::errors, "errors",
+     "Calls and renewals that failed, other than by contention."},
 });
 
 inline constexpr auto client_counters = std::to_array<Counter<Metrics>>({
     {EventKind::connected, &Metrics::connects, "connects", "Times that a server was reached."},
     {EventKind::disconnected, &Metrics::disconnects, "disconnects", "Times that a server was lost."},
-    {EventKind::error, &Metrics::connection_errors, "connection_errors", "Errors that concern no lock."},
+    {EventKind::error, &Metrics::connection_errors, "connection_errors",
+     "Failed attempts to find or reach a server."},
     {EventKind::warning, &Metrics::warnings, "warnings", "Checks or speed-ups that a server did not allow."},
 });
 

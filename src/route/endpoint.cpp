@@ -25,7 +25,10 @@ Result<Sharding> guess_sharding(Contact& server, const std::string& prefix, cons
   const Reply& reply = both->front();
   const bool refused = reply.complains("CROSSSLOT") || reply.complains("CLUSTERDOWN") ||
                        parse_redirect(reply.text, server.address());
-  return refused ? Sharding::by_slot : Sharding::none;
+  if (refused) return Sharding::by_slot;
+  // A server that is busy or loading has not looked at the keys.
+  const Failure failure = net::to_failure(reply, "EVALSHA");
+  return failure.code == Errc::unavailable ? Result<Sharding>{server.blame(failure)} : Sharding::none;
 }
 
 class SingleServer final : public Watcher {

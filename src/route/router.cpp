@@ -164,11 +164,16 @@ void Router::came_up(const net::Node& node) {
 }
 
 void Router::went_down(const net::Node& node, const Failure& cause) {
-  monitor_.record({.kind = EventKind::disconnected,
-                   .server = to_string(node.address()),
-                   .error = cause.code,
-                   .message = cause.message});
+  report(EventKind::disconnected, to_string(node.address()), cause);
   misplaced();
+}
+
+void Router::unreachable(const net::Node& node, const Failure& cause) {
+  report(EventKind::error, to_string(node.address()), cause);
+}
+
+void Router::report(EventKind kind, const std::string& server, const Failure& cause) {
+  monitor_.record({.kind = kind, .server = server, .error = cause.code, .message = cause.message});
 }
 
 void Router::heard(std::string_view channel, std::string_view message) { listener_.heard(channel, message); }

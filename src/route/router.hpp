@@ -48,11 +48,14 @@ class Router final : public Transport, private net::Node::Owner {
   void answer_together(const std::function<void()>& answer) override { listener_.answer_together(answer); }
   void came_up(const net::Node& node) override;
   void went_down(const net::Node& node, const Failure& cause) override;
+  void unreachable(const net::Node& node, const Failure& cause) override;
   void interrupted() override { listener_.reconnected(); }
   void heard(std::string_view channel, std::string_view message) override;
   void subscribed(std::string_view channel) override { listener_.subscribed(channel); }
   void misplaced() override;
   void warn(std::string_view message) override;
+
+  void report(EventKind kind, const std::string& server, const Failure& cause);
 
   /// These two return whether they have sent the request again.
   [[nodiscard]] bool retry_failure(const net::Node& node, net::Request& request,

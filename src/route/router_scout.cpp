@@ -71,7 +71,7 @@ void Router::discover(const std::stop_token& stop) {
   lock.unlock();
   const Result<Map> map = topology_->discover(stop);
   if (stop.stop_requested()) return;
-  if (map) install(*map, stop);
+  map ? install(*map, stop) : report(EventKind::error, to_string(settings_), map.failure());
 
   const Cork cork;
   const std::scoped_lock relock{mutex_};

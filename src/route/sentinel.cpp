@@ -106,6 +106,7 @@ class Sentinel final : public Watcher {
 
   Result<View> consult(const std::stop_token& stop) {
     std::optional<View> best;
+    std::size_t views = 0;
     const auto attempt = [&](Contact& sentinel) -> Result<Done> {
       // First, so that no announcement falls between the answer and the subscription.
       if (Result<Done> subscribed = subscribe(sentinel.address(), stop); !subscribed) return subscribed;
@@ -115,12 +116,14 @@ class Sentinel final : public Watcher {
         return sentinel.blame({Errc::unavailable, "names " + to_string(view->primary) + ", a replica"});
       }
       if (!best || view->state.epoch > best->state.epoch) best = std::move(*view);
-      // An old epoch is believed only if no sentinel has a newer one, as when all were set up anew.
+      ++views;
       if (best->state.epoch < epoch_) return sentinel.blame({Errc::unavailable, "has missed a failover"});
       return Done{};
     };
     const Result<Done> outcome = sentinels_.try_each(attempt, stop);
-    if (!best) return outcome.failure();
+    // An old epoch is believed only from a majority and if no sentinel has a newer one, as when all were set
+    // up anew. A minority may have been cut off together with a primary that has been deposed since.
+    if (!outcome && 2 * views <= dialer().settings().addresses.size()) return outcome.failure();
     return std::move(*best);
   }
 

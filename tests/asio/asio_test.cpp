@@ -98,6 +98,16 @@ TEST_F(SUITE, PlainCallbackNeedsNoLoop) {
   EXPECT_EQ(error.message(), make_error_code(Errc::timeout).message());
 }
 
+TEST_F(SUITE, PlainCallbackMayThrow) {
+  std::promise<void> called;
+  aio::async_acquire(lock, 0s, Acquired{[&](ErrorCode, LockGuard) {
+                       called.set_value();
+                       throw std::domain_error{"declined"};
+                     }});
+  called.get_future().wait();
+  EXPECT_TRUE(rivals.try_acquire(default_timeout));
+}
+
 TEST_F(SUITE, FutureGivesTheGuardOrThrows) {
   const LockGuard guard = aio::async_acquire(lock, 0s, asio::use_future).get();
   EXPECT_TRUE(guard.held());

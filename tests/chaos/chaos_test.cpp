@@ -92,6 +92,7 @@ TEST_P(Chaos, BreaksNoPromise) {
   }
 
   const History history = await_progress(store, workers);
+  fmt::print("the wait for everyone's progress took {} ms\n", (now() - history.healed) / 1'000'000);
   for (Worker& worker : workers) worker.stop();
   fmt::print("{}{}{}", failovers.tally(), mishaps.tally(), others.tally());
   report(history);

@@ -46,7 +46,7 @@ struct Job {
 const std::vector<Job> jobs{{Kind::lock, "lock", {"a"}},
                             {Kind::fair, "fair", {"b"}},
                             {Kind::multi, "multi", {"b", "a"}},
-                            {Kind::election, "election", {"b"}},
+                            {Kind::election, "election", {"leader"}},
                             {Kind::read, "read", {"config"}, 1, 1000},
                             {Kind::write, "write", {"config"}, 1000, 1000},
                             {Kind::upgrade, "upgrade", {"config"}, 1000, 1000},
@@ -92,7 +92,7 @@ class Actor {
 
   [[noreturn]] void run(const Client& client, const std::vector<Client>& quorum) {
     const Lockable lock = make_lock(client, quorum);
-    for (;;) {
+    for (;; ++round_) {
       std::error_code error;
       if (job_.kind == Kind::latch) {
         count_a_latch_down(client, error);
@@ -100,10 +100,10 @@ class Actor {
         deliver_a_job(client, error);
       } else if (job_.kind == Kind::election) {
         const auto lead = [&](const std::stop_token&, const LockGuard& guard) { work(guard); };
-        LeaderElection{client, names_[0], {.lease = lease}}.campaign(lead, up_to(8000), error);
+        LeaderElection{client, names_[0], {.lease = lease}}.campaign(lead, some_wait(), error);
       } else if (job_.kind == Kind::upgrade || job_.kind == Kind::downgrade) {
         change_sides(ReadWriteLock{client, names_[0], {.lease = lease}}, error);
-      } else if (const auto guard = lock.try_acquire(up_to(8000), error)) {
+      } else if (const auto guard = lock.try_acquire(some_wait(), error)) {
         work(*guard);
       }
       if (!is_expected(error)) {
@@ -137,6 +137,9 @@ class Actor {
 
   milliseconds up_to(int limit) { return milliseconds{std::uniform_int_distribution{0, limit}(random_)}; }
 
+  /// In every other round it is long enough for any queue, so that nobody starves by the luck of the draw.
+  milliseconds some_wait() { return round_ % 2 == 0 ? up_to(4000) : 1min; }
+
   // It writes without asking whether it still holds the lock, so only the store stops it after a pause.
   void work(const LockGuard& guard) {
     id_ = fmt::format("{}.{}", ::getpid(), ++holds_);
@@ -165,12 +168,14 @@ class Actor {
   /// Only the second side is recorded, since an upgrade overlaps its own read hold.
   void change_sides(const ReadWriteLock& lock, std::error_code& error) {
     const bool upgrades = job_.kind == Kind::upgrade;
-    auto first = (upgrades ? lock.read() : lock.write()).try_acquire(up_to(8000), error);
+    auto first = (upgrades ? lock.read() : lock.write()).try_acquire(some_wait(), error);
     if (!first) return;
     const auto second =
-        upgrades ? lock.try_upgrade(*first, up_to(8000), error) : lock.downgrade(std::move(*first), error);
+        upgrades ? lock.try_upgrade(*first, some_wait(), error) : lock.downgrade(std::move(*first), error);
     if (second && !error) work(*second);
-    if (upgrades && error == Errc::deadlock) error.clear();
+    if (!upgrades || error != Errc::deadlock) return;
+    error.clear();
+    tell_success();  // Of readers that enter together, only one can upgrade.
   }
 
   /// The tag puts it in a slot that faults strike.
@@ -234,6 +239,7 @@ class Actor {
   std::mt19937 random_;
   std::vector<std::string> names_;
   std::string id_;
+  long round_{0};
 };
 
 // Its arguments are a name, a seed and the URLs.

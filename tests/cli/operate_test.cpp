@@ -167,6 +167,20 @@ TEST_F(Cli, DoctorFailsOnlyForAProblem) {
   EXPECT_TRUE(ends({"show", "name"}, 0));  // one can still look at such a server
 }
 
+TEST_F(Cli, DoctorExitsWith77WithoutThePassword) {
+  server.command({"CONFIG", "SET", "requirepass", "secret"});
+  EXPECT_TRUE(ends({"doctor"}, 77, "requires a password"));
+}
+
+TEST_F(Cli, DoesNotRepeatAMisplacedUrl) {
+  const std::string with_password = "redis://:secret@" + server.address();
+  for (const Words& arguments :
+       std::vector<Words>{{"doctor", with_password}, {"list", "--ulr=" + with_password}}) {
+    EXPECT_TRUE(ends(arguments, 64, "put --url before it"));
+    EXPECT_FALSE(ends(arguments, 64, "secret"));
+  }
+}
+
 TEST_F(Cli, ExitsWith69WithoutAServer) {
   server.kill();
   url += "?outage_timeout=100ms";

@@ -150,6 +150,7 @@ struct CountingOwner final : net::Node::Owner {
   void answered(net::Node&, net::Request&&, const net::Response&) override {}
   void came_up(const net::Node&) override { ++ups; }
   void went_down(const net::Node&, const Failure&) override { ++downs; }
+  void unreachable(const net::Node&, const Failure&) override {}
   void interrupted() override {}
   void heard(std::string_view, std::string_view) override {}
   void subscribed(std::string_view) override {}

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <atomic>
@@ -63,6 +64,34 @@ TEST(SentinelDiscovery, PassesOverASentinelThatNamesAReplica) {
       url_of("127.0.0.1:" + std::to_string(stale.port()) + "," + deployment.sentinels()[0].address())};
   const LockGuard guard{RedisLock{client, "name"}};
   EXPECT_TRUE(exists(deployment.primary(), "name"));
+}
+
+TEST(SentinelDiscovery, GoesBackToAnOlderEpochOnlyOnTheWordOfAMajority) {
+  const Server deposed;
+  const Server promoted;
+  const auto tells_of = [](const Server& server, const std::string& epoch) {
+    return [=, otherwise = names(server)](const Command& command) -> FakeServer::Answer {
+      if (command.at(1) != "MASTER") return otherwise(command);
+      return {detail::encode_command({"ip", "127.0.0.1", "port", "1", "config-epoch", epoch})};
+    };
+  };
+  std::atomic<bool> set_up_anew{false};
+  std::optional<FakeServer> informed{tells_of(promoted, "2")};
+  const FakeServer stale{tells_of(deposed, "1")};
+  const FakeServer third{[&](const Command& command) {
+    return set_up_anew ? tells_of(deposed, "1")(command) : FakeServer::Answer{"-LOADING not yet\r\n"};
+  }};
+  const std::string sentinels =
+      fmt::format("127.0.0.1:{},127.0.0.1:{},127.0.0.1:{}", informed->port(), stale.port(), third.port());
+  const net::Dialer dialer{net::parse_url(url_of(sentinels), {}).or_throw()};
+  const auto topology = route::make_topology(dialer);
+  const auto primary = [&] { return topology->discover({}).or_throw().shards.at(0).primary.port; };
+
+  EXPECT_EQ(primary(), promoted.port());
+  informed.reset();
+  EXPECT_FAILS(primary(), Errc::unavailable);
+  set_up_anew = true;
+  EXPECT_EQ(primary(), deposed.port());
 }
 
 TEST(SentinelDiscovery, WarnsIfItMayAskOnlyForTheAddress) {

@@ -26,7 +26,8 @@ std::string shown_for(const std::string& url) {
   require(settings->addresses.size() == 1 ||
           (settings->addresses.size() > 1 && settings->deployment != Deployment::endpoint));
   require(settings->service.empty() != (settings->deployment == Deployment::sentinel));
-  require(settings->database == 0 || (settings->database > 0 && settings->deployment != Deployment::cluster));
+  const int database = settings->database.value_or(0);
+  require(database == 0 || (database > 0 && settings->deployment != Deployment::cluster));
   require(settings->options.connect_timeout > 0s && settings->options.connect_timeout <= forever);
   for (const Address& address : settings->addresses) {
     require(!address.host.empty() && address.host.find('\0') == std::string::npos);

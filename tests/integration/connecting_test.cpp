@@ -99,6 +99,13 @@ TEST(Connecting, AsksForCredentialsAgainAndKeepsItsHolds) {
   EXPECT_EQ(guard.release(), Release::released);
 }
 
+TEST(Connecting, ACredentialsCallbackMayLeaveTheUserToTheUrl) {
+  const Server server{{.password = "other"}};
+  rotate_password(server, "first");
+  const ClientOptions options{.credentials = [] { return Credentials{.password = "first"}; }};
+  EXPECT_EQ(lock_and_release(Client{"redis://app@" + server.address(), options}), Release::released);
+}
+
 TEST(Connecting, ACredentialsCallbackThatThrowsIsAnOutage) {
   const Server server{{.password = "pw"}};
   std::atomic<bool> sealed{true};

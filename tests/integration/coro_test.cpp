@@ -381,7 +381,10 @@ TEST_F(Coroutine, RunOnceRetriesFailedWorkThenSaysDuplicate) {
 TEST_F(Coroutine, RunOnceHoldsUntilAwaitedWorkEndsOrIsDestroyed) {
   const CountDownLatch gate{client, "gate"};
   gate.arm(1);
-  const auto work = [&] { return co_wait(gate).resume_on(loop.scheduler()); };
+  struct Opening : Awaitable<bool> {
+    void await_resume() { EXPECT_TRUE(Awaitable::await_resume()); }
+  };
+  const auto work = [&] { return Opening{co_wait(gate).resume_on(loop.scheduler())}; };
   Once outcome{};
 
   Task destroyed = store(co_run_once(client, "job", 1h, work).resume_on(loop.scheduler()), outcome);

@@ -57,6 +57,17 @@ TEST_F(ClientMetrics, CountALostHoldOnceAndNotAsReleased) {
   EXPECT_GE(jobs.hold.sum, 200ms);
 }
 
+TEST_F(ClientMetrics, CountFailedAttemptsToReachAServer) {
+  EXPECT_TRUE(RedisLock(client, "name").try_acquire(default_timeout));
+  EXPECT_EQ(client.metrics().connection_errors, 0U);
+  server.kill();
+  const Client latecomer{server.url()};
+  for (const Client& one : {client, latecomer}) {
+    EXPECT_FAILS(RedisLock(one, "name").try_acquire(), Errc::unavailable);
+    EXPECT_TRUE(eventually([&] { return one.metrics().connection_errors > 0; }));
+  }
+}
+
 TEST_F(ClientMetrics, CanBeTurnedOff) {
   const Client quiet{server.url(), {.metrics = {.enabled = false}}};
   EXPECT_TRUE(RedisLock(quiet, "order:1").try_acquire());

@@ -49,7 +49,7 @@ TEST(Url, NamesEachDeploymentWithItsDefaultPort) {
     EXPECT_EQ(settings.deployment, one.deployment) << one.url;
     EXPECT_EQ(settings.security, one.security) << one.url;
     EXPECT_EQ(to_string(settings), one.shown);
-    EXPECT_EQ(settings.database, one.database) << one.url;
+    EXPECT_EQ(settings.database.value_or(0), one.database) << one.url;
   }
 }
 
@@ -134,6 +134,7 @@ TEST(Url, ARefusalNamesTheCauseAndNoSecret) {
            {"redis://host/-1", "database"},
            {"redis://host/2147483648", "database"},
            {"redis://host/1?db=2", "two databases"},
+           {"redis://host/0?db=2", "two databases"},
            {"redis+sentinel://a/", "primary's name"},
            {"redis+cluster://a/1", "only database 0"},
            {"unix://redis.sock", "absolute path"},

@@ -159,6 +159,8 @@ class Operation final : public Abandonable, public std::enable_shared_from_this<
         const Series series{registry->count_running()};
         task();
       });
+    } else if constexpr (std::is_same_v<Executor, io::system_executor>) {
+      task();  // It would run the task here too, but end the process if that threw.
     } else {
       io::dispatch(executor(), std::move(task));
     }

@@ -73,6 +73,18 @@ inline Awaitable<Release> co_finish(LockGuard& guard, Duration remember_for) {
   }};
 }
 
+/// What `co_await` calls `await_resume` on. Only its type is of use.
+template <class Awaited>
+decltype(auto) awaiter_of(Awaited&& awaited) {
+  if constexpr (requires { std::forward<Awaited>(awaited).operator co_await(); }) {
+    return std::forward<Awaited>(awaited).operator co_await();
+  } else if constexpr (requires { operator co_await(std::forward<Awaited>(awaited)); }) {
+    return operator co_await(std::forward<Awaited>(awaited));
+  } else {
+    return std::forward<Awaited>(awaited);
+  }
+}
+
 template <class Callable>
 OnceTask run_once_task(OnceRequest request, Callable work, std::stop_token stop, Scheduler scheduler,
                        std::error_code* error) {
@@ -91,6 +103,9 @@ OnceTask run_once_task(OnceRequest request, Callable work, std::stop_token stop,
     if constexpr (std::is_void_v<WorkResult<Callable>>) {
       perform(work, *admission.guard);
     } else {
+      // A `false` or an error code would be marked done.
+      static_assert(std::is_void_v<decltype(awaiter_of(perform(work, *admission.guard)).await_resume())>,
+                    "the work of run_once returns nothing, and fails by throwing");
       co_await perform(work, *admission.guard);
     }
   } catch (...) {
