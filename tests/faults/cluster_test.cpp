@@ -452,6 +452,12 @@ TEST_F(ClusterWitness, ThatMayNotListTheNodesVouchesOnlyOnceAFailoverWouldHaveSh
   EXPECT_TRUE(vouches(denied, 1min));
 }
 
+TEST(ClusterFaults, ANodeThatIsBusyIsNotTakenForAnOrdinaryServer) {
+  const FakeServer busy{[](const Command&) { return FakeServer::Answer{"-BUSY running a script\r\n"}; }};
+  const net::Dialer dialer{net::parse_url(busy.url(), {}).or_throw()};
+  EXPECT_FAILS(route::make_topology(dialer)->discover({}).or_throw(), Errc::unavailable, "BUSY");
+}
+
 TEST(ClusterFaults, AClusterUrlForAnOrdinaryServerIsRefused) {
   const Server server;
   EXPECT_FAILS(RedisLock(Client{"redis+cluster://" + server.address()}, "name").try_acquire(5s),
