@@ -53,7 +53,8 @@ Cached<Find> load_once(const Client& client, std::string_view name, Find& find, 
 /// `find` returns a `std::optional`. After a miss it is called again under the lock `name`, which must not
 /// be the key of the value. `load` runs if that misses too, and must store the value where `find` looks
 /// before it returns it. It takes the `const LockGuard&`, or nothing. If it throws, or its process dies, the
-/// next caller in line loads. A hit does not touch the lock. Fails as the constructor of `LockGuard` does.
+/// next caller in line loads. A hit does not touch the lock. Fails as the constructor of `LockGuard` does,
+/// except that a wait that runs out ends with one more `find`, without the lock.
 template <std::invocable Find, detail::Work Load>
 [[nodiscard]] auto load_once(const Client& client, std::string_view name, Find&& find, Load&& load,
                              Duration wait = forever, LockOptions options = {}, std::stop_token stop = {}) {

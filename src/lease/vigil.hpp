@@ -18,7 +18,7 @@ class Room;
 /// alive in the queue, and finds out what lost messages would have said. For use within a `Step`.
 ///
 /// A Redlock can also come free on other servers, of which no message here will tell. So while the room
-/// stands still, a poll has one of the waiting Redlocks review those, each in its turn.
+/// stands still, some polls have one of the waiting Redlocks review those, each in its turn.
 class Vigil final : public Timer, public Link<Vigil> {
  public:
   explicit Vigil(Room& room);

@@ -1,7 +1,9 @@
-// The longest script while a whole crowd on one name is admitted, or has expired.
+// The longest script while a whole crowd on one name is admitted, has expired or has died in the queue.
 
+#include <future>
 #include <redislock/count_down_latch.hpp>
 #include <redislock/read_write_lock.hpp>
+#include <redislock/redis_lock.hpp>
 #include <redislock/semaphore.hpp>
 
 #include "crowd.hpp"
@@ -55,17 +57,40 @@ class Burst {
     });
   }
 
+  /// Queues the crowd from a client that then falls silent, and a live waiter behind it.
+  std::vector<Line> bury() const {
+    const RedisLock lock{client_, name, {.fair = true}};
+    LockGuard obstacle{lock};
+    std::optional<DelayLine> link{std::in_place, stage_.port(), 1us};
+    const RedisLock silenced{
+        Client{"redis://127.0.0.1:" + std::to_string(link->port())}, name, {.fair = true}};
+    for (int index = 0; index < count_; ++index)
+      silenced.async_acquire(forever, [](std::error_code, LockGuard) {});
+    await_queue();
+    link.reset();
+    auto behind = std::async(std::launch::async, [&] { return lock.try_acquire(longest_burst).has_value(); });
+    std::this_thread::sleep_for(2500ms);  // a waiter's lease is 2 s
+    return measure("Dead waiters", [&] {
+      obstacle.release();
+      if (!behind.get()) fail("dead waiters kept a live one out");
+    });
+  }
+
  private:
+  void await_queue() const {
+    if (!testing::eventually([&] { return std::ssize(client_.inspect(name).waiters) == count_; },
+                             longest_burst)) {
+      fail("the crowd is not queued in Redis");
+    }
+  }
+
   void pass(std::error_code error) {
     if (error) fail("a waiter of the crowd failed: " + error.message());
     passed_.count_down();
   }
 
   std::vector<Line> open(const std::function<void()>& let_in) const {
-    if (!testing::eventually([&] { return std::ssize(client_.inspect(name).waiters) == count_; },
-                             longest_burst)) {
-      fail("the crowd is not queued in Redis");
-    }
+    await_queue();
     return measure("Waiters admitted", [&] {
       let_in();
       if (!testing::eventually([&] { return passed_.try_wait(); }, longest_burst))
@@ -119,6 +144,8 @@ std::vector<Line> expire_permits(Burst& burst, int count) {
                        [&] { return pool.permits(count).try_acquire(longest_burst).has_value(); });
 }
 
+std::vector<Line> bury_waiters(Burst& burst, int /*count*/) { return burst.bury(); }
+
 template <auto scene>
 std::vector<Line> with_a_tenth(int crowd, std::chrono::duration<double> /*watch*/) {
   const int count = std::max(1, crowd / 10);
@@ -133,7 +160,8 @@ std::vector<ScaleRow> burst_rows() {
           {"burst/admit-permits", with_a_tenth<admit_permits>, {}},
           {"burst/admit-latch", with_a_tenth<admit_latch>, {}},
           {"burst/expire-readers", with_a_tenth<expire_readers>, {}},
-          {"burst/expire-permits", with_a_tenth<expire_permits>, {}}};
+          {"burst/expire-permits", with_a_tenth<expire_permits>, {}},
+          {"burst/dead-waiters", with_a_tenth<bury_waiters>, {}}};
 }
 
 }  // namespace redislock::bench

@@ -64,13 +64,15 @@ enum class Style {
   run_once,
   run_once_callbacks,
   run_once_coroutines,
+  run_once_asio,
   load_once,
   election,
   latch,
   // Only the wait has these forms, so a thread arms and counts down, and then waits for the result.
   latch_callback,
   latch_coroutine,
-  command,  ///< A plain lock, unless the primitive is `read` or `semaphore`.
+  latch_asio,
+  command,  ///< A plain lock, unless the primitive is `read`, `write` or `semaphore`.
   command_once_per,
 };
 

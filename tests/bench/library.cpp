@@ -101,9 +101,11 @@ class User {
       case Style::run_once_coroutines:
         return in_flight(&User::await_job);
 #ifdef REDISLOCK_WITH_ASIO
-      case Style::asio: {
+      case Style::asio:
+      case Style::run_once_asio: {
         asio::io_context loop{1};
-        for (Lane& lane : lanes) call_back_on(loop, lane);
+        for (Lane& lane : lanes)
+          use_.style == Style::asio ? call_back_on(loop, lane) : call_back_job_on(loop, lane);
         loop.run();
         return;
       }
@@ -132,6 +134,7 @@ class User {
       case Style::latch:
       case Style::latch_callback:
       case Style::latch_coroutine:
+      case Style::latch_asio:
         return meet(lane);
       case Style::command:
       case Style::command_once_per:
@@ -152,6 +155,7 @@ class User {
   void command(Lane& lane) const {
     std::vector<std::string> words{REDISLOCK_COMMAND, "run", "--url", setup_.urls.front()};
     if (use_.primitive == Primitive::read) words.emplace_back("--shared");
+    if (use_.primitive == Primitive::write) words.emplace_back("--exclusive");
     if (use_.primitive == Primitive::semaphore) words.push_back("--semaphore=" + std::to_string(permits()));
     if (use_.style == Style::command_once_per) words.emplace_back("--once-per=1h");
     words.insert(words.end(), {lane.name(), "--", "true"});
@@ -191,12 +195,19 @@ class User {
     std::future<bool> outcome = opened.get_future();
     if (use_.style == Style::latch_coroutine) {
       await_opening(latch, wait, std::move(opened));
-    } else {
-      latch.async_wait(wait, [opened = std::move(opened)](std::error_code error) mutable {
-        if (error && error != Errc::timeout) fail(error.message());
-        opened.set_value(!error);
-      });
+      return outcome.get();
     }
+    auto handler = [opened = std::move(opened)](std::error_code error) mutable {
+      if (error && error != Errc::timeout) fail(error.message());
+      opened.set_value(!error);
+    };
+#ifdef REDISLOCK_WITH_ASIO
+    if (use_.style == Style::latch_asio) {
+      aio::async_wait(latch, wait, std::move(handler));
+      return outcome.get();
+    }
+#endif
+    latch.async_wait(wait, std::move(handler));
     return outcome.get();
   }
 
@@ -260,6 +271,17 @@ class User {
       aio::async_release(guard, asio::bind_executor(loop, released));
     };
     aio::async_acquire(lock(lane), forever, asio::bind_executor(loop, acquired));
+  }
+
+  void call_back_job_on(asio::io_context& loop, Lane& lane) const {
+    if (!lane.begin()) return;
+    const auto finished = [this, &loop, &lane](const std::exception_ptr&, Once outcome) {
+      expect_done(lane, outcome);
+      lane.end();
+      call_back_job_on(loop, lane);
+    };
+    aio::async_run_once(client(), lane.name(), 1min, job_of(lane), forever,
+                        asio::bind_executor(loop, finished));
   }
 #endif
 

@@ -188,6 +188,11 @@ void add_matrix_of(std::vector<Row>& all, const std::string& place, Topology top
                           {"run-once/blocking", {Style::run_once}},
                           {"run-once/callbacks", {.style = Style::run_once_callbacks, .lanes = in_flight}},
                           {"run-once/coroutines", {.style = Style::run_once_coroutines, .lanes = in_flight}},
+
+#ifdef REDISLOCK_WITH_ASIO
+                          {"latch/asio", {Style::latch_asio}},
+                          {"run-once/asio", {.style = Style::run_once_asio, .lanes = in_flight}},
+#endif
                           {"load-once/blocking", {Style::load_once}},
                           {"with-lock/blocking", {Style::with_lock}},
                           {"election/blocking", {Style::election}}};
@@ -195,17 +200,18 @@ void add_matrix_of(std::vector<Row>& all, const std::string& place, Topology top
     add_on_request(all, {place + "/" + name, hundred_threads, {topology}, brief, library(use)});
   }
   // The shell's recipe knows only one plain server.
-  add_on_request(all, {place + "/command/lock", one_thread, {topology}, {}, library({Style::command}), {}});
+  const Named commands[] = {{"lock", {Style::command}},
+                            {"shared", {Style::command, Primitive::read}},
+                            {"exclusive", {Style::command, Primitive::write}},
+                            {"semaphore", {Style::command, Primitive::semaphore}},
+                            {"once-per", {Style::command_once_per}}};
+  for (const auto& [name, use] : commands) {
+    add_on_request(all, {place + "/command/" + name, one_thread, {topology}, {}, library(use), {}});
+  }
 }
 
 void add_matrix(std::vector<Row>& all) {
   add_matrix_of(all, "single", Topology::single);
-  const Named commands[] = {{"single/command/shared", {Style::command, Primitive::read}},
-                            {"single/command/semaphore", {Style::command, Primitive::semaphore}},
-                            {"single/command/once-per", {Style::command_once_per}}};
-  for (const auto& [name, use] : commands) {
-    add_on_request(all, {name, one_thread, {}, {}, library(use), {shell_recipe()}});
-  }
   add_matrix_of(all, "sentinel", Topology::sentinel);
   add_matrix_of(all, "cluster", Topology::cluster);
   add_matrix_of(all, "tls", Topology::tls);

@@ -97,6 +97,8 @@ TEST_P(Chaos, BreaksNoPromise) {
   fmt::print("{}{}{}", failovers.tally(), mishaps.tally(), others.tally());
   report(history);
   EXPECT_THAT(violations(history), IsEmpty());
+  // An upgrade that is refused counts as progress.
+  EXPECT_THAT(history.holds, Contains(::testing::Field(&Hold::actor, ::testing::HasSubstr("/upgrade/"))));
 }
 
 INSTANTIATE_TEST_SUITE_P(Faults, Chaos,

@@ -211,9 +211,10 @@ TEST(Soak, NothingGrows) {
     EXPECT_LT(heap_kb[4], heap_kb[1] + 2048);
     EXPECT_LT(late.memory_kb, early.memory_kb + 8192);
   }
-  // The margins are for connections that open on demand, which a short run has not all needed by then.
-  EXPECT_LE(late.descriptors, early.descriptors + 24);
-  EXPECT_LE(late.threads, early.threads + 8);
+  // Connections open on demand, and a short run has not needed them all by then.
+  const bool is_short = seconds < 600;
+  EXPECT_LE(late.descriptors, early.descriptors + (is_short ? 24 : 2));
+  EXPECT_LE(late.threads, early.threads + (is_short ? 8 : 2));
   EXPECT_LT(late.keys, 4 * max_in_flight);
   // Each of the four primaries keeps its fencing counter.
   EXPECT_TRUE(testing::eventually([&] { return stage.key_count() <= 4; }));

@@ -103,8 +103,9 @@ class Actor {
         LeaderElection{client, names_[0], {.lease = lease}}.campaign(lead, some_wait(), error);
       } else if (job_.kind == Kind::upgrade || job_.kind == Kind::downgrade) {
         change_sides(ReadWriteLock{client, names_[0], {.lease = lease}}, error);
-      } else if (const auto guard = lock.try_acquire(some_wait(), error)) {
-        work(*guard);
+      } else {
+        with_lock(
+            lock, some_wait(), [&](const LockGuard& guard) { work(guard); }, [](Refusal) {}, error);
       }
       if (!is_expected(error)) {
         fmt::print(stderr, "{}: {}\n", name_, error.message());

@@ -176,6 +176,24 @@ TEST_F(ReadWrite, ThousandsOfWaitingReadersAllEnter) {
   EXPECT_TRUE(ours.write().try_acquire(default_timeout));
 }
 
+const ChildProgram many_writers{"many_writers", [](const Arguments& arguments) {
+                                  const ReadWriteLock lock{Client{arguments.at(0)}, "name", {.fair = true}};
+                                  const Crowd writers{lock, 2000};
+                                  hear_parent();
+                                  return 0;
+                                }};
+
+TEST_F(ReadWrite, ThousandsOfKilledWaitersCostOneWaitersLeaseInAll) {
+  LockGuard writing{ours.write()};
+  Child child{many_writers, {server.url()}};
+  ASSERT_TRUE(has_waiters(rival, "name", 2000));
+  Contender reader{theirs.read()};
+  ASSERT_TRUE(has_waiters(rival, "name", 2001));
+  child.kill();
+  writing.release();
+  EXPECT_TRUE(reader.get().held());
+}
+
 // Every thread goes on until all have had their share, so one that starves hangs the rest.
 TEST_F(ReadWrite, NeitherSideStarvesOrOverlapsUnderLoad) {
   proxy.stop_recording();

@@ -11,6 +11,7 @@
 #include <thread>
 #include <vector>
 
+#include "lease/member.hpp"
 #include "support/child.hpp"
 #include "support/primitives.hpp"
 #include "support/suite.hpp"
@@ -61,6 +62,32 @@ TEST_F(WithLock, RunsTheWorkUnderTheLockAndReturnsItsResult) {
   };
   EXPECT_EQ(with_lock(lock, 0s, work, explain), "locked");
   EXPECT_FALSE(exists(server, "name"));
+}
+
+/// Loses each hold between its grant and its delivery.
+struct Fickle final : redislock::detail::Lock {
+  explicit Fickle(const Lockable& lock) : real{redislock::detail::Access::lock(lock)} {}
+
+  void acquire(redislock::detail::Attempt attempt, Completion<redislock::detail::HoldPtr> done) override {
+    real->acquire(std::move(attempt),
+                  [done = std::move(done)](Result<redislock::detail::HoldPtr> hold) mutable {
+                    if (hold) std::static_pointer_cast<lease::Member>(*hold)->abandon();
+                    done(std::move(hold));
+                  });
+  }
+  std::size_t depth(Owner owner) const override { return real->depth(owner); }
+  redislock::detail::Dispatcher& dispatcher() override { return real->dispatcher(); }
+
+  redislock::detail::LockPtr real;
+};
+
+TEST_F(WithLock, AHoldThatEndsBeforeTheWorkRunsNeitherFunction) {
+  const auto fickle = redislock::detail::Access::make<Lockable>(std::make_shared<Fickle>(lock), nullptr);
+  const auto no_fallback = [](Refusal) { return never_loads(); };
+  EXPECT_FAILS(with_lock(fickle, default_timeout, never_loads, no_fallback), Errc::lost, "name");
+  std::error_code error;
+  with_lock(fickle, default_timeout, never_loads, no_fallback, error);
+  EXPECT_EQ(error, Errc::lost);
 }
 
 TEST_F(WithLock, FallbackIsToldBusyUntilAKilledHoldersLeaseEnds) {
@@ -250,8 +277,8 @@ TEST_F(Election, ResignationHandsOverInOrderOfArrivalOnceTheWorkHasStopped) {
   first.lingering = false;
   EXPECT_EQ(first.term.get(), Term::served);
   EXPECT_FALSE(first.election.is_leader());
-  ASSERT_TRUE(second.is_elected());  // long before the lease of 30 s could end
-  EXPECT_EQ(observer.leader().value().label, "second");
+  EXPECT_EQ(observer.leader().value().label, "second");  // by the release itself
+  ASSERT_TRUE(second.is_elected());
 
   second.thread.request_stop();
   EXPECT_EQ(second.term.get(), Term::served);

@@ -546,7 +546,7 @@ TEST_F(Quorum, ValidityIsTheQuorumsLessElapsedTimeAndDrift) {
   ASSERT_TRUE(ends_up_on({}));
   for (const std::size_t i : {0, 1, 2}) proxies[i].delay(400ms, Direction::to_client);
   const LockGuard guard{lock};
-  EXPECT_LT(guard.remaining(), 9600ms);
+  EXPECT_LT(guard.remaining(), 9500ms);  // the drift is 120 ms
 
   // Two servers that have a longer lease do not make the hold last.
   for (const std::size_t i : {0, 1, 2}) proxies[i].hold();

@@ -180,6 +180,19 @@ TEST_F(Permits, GrowthAdmitsWaitersUpToTheNewLimit) {
   EXPECT_EQ(ours.available(), 0);
 }
 
+TEST_F(Permits, GrowthThatAKilledWaiterTakesUpComesBackOnce) {
+  const LockGuard all{ours.permits(3)};
+  Holding doomed{"permit", {server.url()}};
+  ASSERT_TRUE(has_waiters(rival, "name", 1));
+  const Crowd waiters{ours, 4};
+  ASSERT_TRUE(has_waiters(rival, "name", 5));
+  doomed.kill();
+  theirs.set_limit(5);
+  EXPECT_TRUE(waiters.reaches(2));
+  EXPECT_TRUE(has_waiters(rival, "name", 2));
+  EXPECT_EQ(ours.available(), 0);
+}
+
 TEST_F(Permits, ACutTakesNothingFromHoldersAndAdmitsNobodyAboveIt) {
   LockGuard two{ours.permits(2)};
   LockGuard one{ours};
