@@ -83,7 +83,7 @@ Failure Census::refusal() {
 }
 
 void Census::take_roll(const Standing& state, TimePoint now) {
-  for (Replica& replica : roll_) replica.listed = false;
+  for (Replica& replica : roll_) replica.was_listed = std::exchange(replica.listed, false);
   for (const Follower& follower : state.followers) {
     // Replicas behind one gateway can share an address, so each entry is matched only once.
     auto replica = std::find_if(roll_.begin(), roll_.end(), [&](const Replica& known) {
@@ -100,7 +100,8 @@ void Census::take_roll(const Standing& state, TimePoint now) {
 
   bool all_there = on_roll() >= high_water_;
   for (Replica& replica : roll_) {
-    if (!replica.listed && !replica.missing_since) replica.missing_since = now;
+    // It may have kept up until just now, however long ago it was last seen behind.
+    if (!replica.listed && replica.was_listed) replica.missing_since = now;
     if (replica.missing_since && !replica.written_off) all_there = false;
   }
   if (all_there) short_since_.reset();

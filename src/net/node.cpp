@@ -17,9 +17,10 @@ constexpr std::size_t worth_a_courier = 16;
 
 }  // namespace
 
-Node::Node(const Shared& shared, Address address, PubSub pub_sub)
+Node::Node(const Shared& shared, Address address, PubSub pub_sub, std::string deposed)
     : shared_{shared},
       address_{std::move(address)},
+      deposed_{std::move(deposed)},
       census_{shared.dialer.settings().options.replica_acks, &shared.counted_replicas},
       context_{shared.keyspace, census_, shared.dialer.settings().options.command_timeout},
       recipient_{[this](Request&& request, const Response& response) {

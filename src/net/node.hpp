@@ -56,8 +56,8 @@ class Node final : public Outlet {
     std::atomic<bool>& counted_replicas;  ///< Whether any of them ever has.
   };
 
-  /// Connects on first use.
-  Node(const Shared& shared, Address address, PubSub pub_sub);
+  /// Connects on first use. A server with the replication id `deposed` is refused.
+  Node(const Shared& shared, Address address, PubSub pub_sub, std::string deposed = {});
 
   [[nodiscard]] const Address& address() const noexcept { return address_; }
   [[nodiscard]] Census& census() noexcept { return census_; }
@@ -136,6 +136,7 @@ class Node final : public Outlet {
 
   const Shared shared_;
   const Address address_;
+  const std::string deposed_;
   Census census_;
   const Batch::Context context_;
   const Batch::Recipient recipient_;

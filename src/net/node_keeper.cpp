@@ -126,6 +126,9 @@ void Node::open_lane(Lane& lane, std::unique_lock<Mutex>& lock, const std::stop_
   Result<ConnectionPtr> connection = shared_.dialer.dial(address_, Peer::data_server, stop);
   const Settings& settings = shared_.dialer.settings();
   Result<ServerFacts> facts = connection ? vet(**connection, settings, stop) : connection.failure();
+  if (facts && !deposed_.empty() && facts->replication_id == deposed_) {
+    facts = Failure{Errc::unavailable, "the address still leads to a primary that has been replaced"};
+  }
   // No request is sent before a lane is open, so no grant counts before the census knows the replicas.
   if (facts && census_.stranger()) {
     if (const auto replicas = cluster_replicas(**connection, address_, settings, stop)) {

@@ -84,7 +84,9 @@ Result<ServerFacts> vet(Connection& connection, const Settings& settings, const 
     return scripting.failure();
   }
 
-  ServerFacts facts{.run_id = std::string{info_field(info, "run_id")}, .started = start_time(info)};
+  ServerFacts facts{.run_id = std::string{info_field(info, "run_id")},
+                    .replication_id = std::string{info_field(info, "master_replid")},
+                    .started = start_time(info)};
   if (settings.options.eviction == Eviction::allow) return facts;
 
   const auto memory = memory_settings(info, connection, settings, stop);

@@ -13,6 +13,7 @@ namespace redislock::net {
 /// What a server says of itself. It is empty as far as INFO is denied.
 struct ServerFacts {
   std::string run_id{};
+  std::string replication_id{};
   std::optional<TimePoint> started{};  ///< No earlier than the true start, and within about 2 s of it.
   std::string warning{};               ///< A check that could not be made, for the observer.
 };

@@ -10,7 +10,8 @@ std::vector<NodePtr> Directory::nodes_for(const Map& map) const {
   for (const Shard& shard : map.shards) {
     const auto known = entries_.find(shard.primary);
     const bool same = known != entries_.end() && known->second.incarnation == shard.incarnation;
-    nodes.push_back(same ? known->second.node : std::make_shared<net::Node>(shared_, shard.primary, pub_sub));
+    nodes.push_back(same ? known->second.node
+                         : std::make_shared<net::Node>(shared_, shard.primary, pub_sub, shard.deposed));
   }
   return nodes;
 }

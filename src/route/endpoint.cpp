@@ -44,6 +44,8 @@ class SingleServer final : public Watcher {
     if (!info) return info.failure();
     identify(info->front().text, asked_at);
     shard_.incarnation = incarnation_;
+    shard_.deposed = deposed_;
+    if (has_vouched_) look_again_in(5s);
 
     const std::string_view clustered = net::info_field(info->front().text, "cluster_enabled");
     Result<Sharding> sharding = clustered == "1" ? Sharding::by_slot : Sharding::none;
@@ -57,9 +59,18 @@ class SingleServer final : public Watcher {
   // merely restarted keeps its count, since one of those replicas may be taking over.
   void identify(std::string_view info, TimePoint asked_at) {
     if (net::info_field(info, "role") != "master") return;
+    if (!deposed_.empty() && net::info_field(info, "master_replid") == deposed_) {
+      // Either the name resolves both ways for a while, or the promotion was given up.
+      if (asked_at < promoted_at_ + rival_patience) return;
+      deposed_.clear();
+      ++incarnation_;
+    }
     const std::string before = std::exchange(run_id_, net::info_field(info, "run_id"));
     const Clock::duration unseen_for = Clock::now() - std::exchange(last_seen_, asked_at);
-    if (!before.empty() && before != run_id_ && was_promoted(info, unseen_for)) ++incarnation_;
+    if (before.empty() || before == run_id_ || !was_promoted(info, unseen_for)) return;
+    ++incarnation_;
+    deposed_ = net::info_field(info, "master_replid2");
+    promoted_at_ = asked_at;
   }
 
   std::optional<std::vector<Address>> replicas_of(const Address& /*primary*/) const override {
@@ -71,6 +82,7 @@ class SingleServer final : public Watcher {
     const TimePoint asked_at = Clock::now();
     const auto info = witness(primary).ask({{"INFO"}}, stop);
     if (info) identify(info->front().text, asked_at);
+    has_vouched_ = true;
     return info && incarnation_ == shard_.incarnation;
   }
 
@@ -78,6 +90,10 @@ class SingleServer final : public Watcher {
   std::string run_id_;
   TimePoint last_seen_;  ///< The process with that run id was alive at this time or later.
   unsigned incarnation_{0};
+  std::string deposed_;
+  TimePoint promoted_at_;
+  /// Once a replica has been written off, no failed WAIT will tell that the address has moved to it.
+  bool has_vouched_{false};
 };
 
 class Endpoint final : public Topology {

@@ -26,6 +26,9 @@ struct Shard {
   std::vector<SlotRange> slots{};  ///< Empty outside a cluster.
   /// Changes when the address leads to another server, of which old connections and counts say nothing.
   unsigned incarnation{0};
+  /// The replication id of the primary that this one has replaced, to which the address may still lead at
+  /// times.
+  std::string deposed{};
 };
 
 enum class Sharding { none, by_slot };

@@ -9,10 +9,6 @@ namespace {
 
 using Verdict = net::Census::Verdict;
 
-/// A missing replica that has been a primary for this long was detached, not promoted: by now clients would
-/// have been sent to it.
-constexpr std::chrono::seconds rival_patience{60};
-
 std::optional<net::Role> count(Contact server, net::Census& census, const std::stop_token& stop) {
   for (;;) {
     const auto words = census.question(never);

@@ -15,6 +15,10 @@ namespace redislock::route {
 /// failover that has promoted it shows by then, and a call that waits it out stays within `outage_timeout`.
 inline constexpr std::chrono::seconds replica_grace{4};
 
+/// A missing replica that has been a primary for this long was detached, not promoted: by now clients would
+/// have been sent to it.
+inline constexpr std::chrono::seconds rival_patience{60};
+
 /// What all topologies share: when to look again, and the rule for writing off replicas.
 class Watcher : public Topology {
  public:

@@ -253,6 +253,17 @@ TEST_F(CensusTest, WritesOffAFrozenReplicaUntilItMovesButNotASlowOne) {
   EXPECT_EQ(census.required(), 2U);
 }
 
+TEST_F(CensusTest, GivesAReplicaThatLeavesItsWholeGraceThoughItWasSeenBehind) {
+  lists({{1, 50}});
+  waits_and_gets(0);
+  const TimePoint cutoff = now;
+  lists({});
+  census.write_off(cutoff);
+  EXPECT_EQ(census.required(), 1U);
+  census.write_off(now);
+  EXPECT_EQ(census.required(), 0U);
+}
+
 TEST_F(CensusTest, AShortfallEndsWithAFullWaitOrAFullRoll) {
   lists({{1, 50}});
   waits_and_gets(0);
