@@ -83,7 +83,7 @@ Failure Census::refusal() {
 }
 
 void Census::take_roll(const Standing& state, TimePoint now) {
-  for (Replica& replica : roll_) replica.was_listed = std::exchange(replica.listed, false);
+  for (Replica& replica : roll_) replica.listed = false;
   for (const Follower& follower : state.followers) {
     // Replicas behind one gateway can share an address, so each entry is matched only once.
     auto replica = std::find_if(roll_.begin(), roll_.end(), [&](const Replica& known) {
@@ -94,14 +94,18 @@ void Census::take_roll(const Standing& state, TimePoint now) {
     if (!behind || follower.offset != replica->last_seen.offset) *replica = Replica{follower};
     if (behind && !replica->missing_since) replica->missing_since = now;
     replica->listed = true;
+    replica->listed_at = now;
   }
   std::erase_if(roll_, [](const Replica& replica) { return replica.written_off && !replica.listed; });
   if (roll_.size() > max_replicas) roll_.resize(max_replicas);
 
   bool all_there = on_roll() >= high_water_;
   for (Replica& replica : roll_) {
-    // It may have kept up until just now, however long ago it was last seen behind.
-    if (!replica.listed && replica.was_listed) replica.missing_since = now;
+    if (!replica.listed && replica.listed_at) {
+      // It may have kept up since the last count, so that time is not held against it.
+      const TimePoint seen = *std::exchange(replica.listed_at, {});
+      replica.missing_since = now - (seen - replica.missing_since.value_or(seen));
+    }
     if (replica.missing_since && !replica.written_off) all_there = false;
   }
   if (all_there) short_since_.reset();

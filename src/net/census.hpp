@@ -78,7 +78,7 @@ class Census {
     Follower last_seen{};
     std::optional<TimePoint> missing_since{};  ///< Not listed, or behind and not moving.
     bool listed{true};
-    bool was_listed{true};  ///< At the count before.
+    std::optional<TimePoint> listed_at{};  ///< Empty once a count has missed it.
     bool written_off{false};
   };
 

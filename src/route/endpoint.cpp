@@ -12,6 +12,8 @@ namespace {
 using net::Address;
 using net::Reply;
 
+constexpr std::chrono::seconds watch_period{5};
+
 /// Asks without INFO. A server that is in no cluster says so to a cluster command, and does not mind keys
 /// of two slots in one command.
 Result<Sharding> guess_sharding(Contact& server, const std::string& prefix, const std::stop_token& stop) {
@@ -41,11 +43,11 @@ class SingleServer final : public Watcher {
     Contact server{dialer(), shard_.primary, net::Peer::data_server};
     const TimePoint asked_at = Clock::now();
     const auto info = server.ask({{"INFO"}}, stop);
+    if (info) identify(info->front().text, asked_at);
+    if (watchful_) look_again_in(watch_period);
     if (!info) return info.failure();
-    identify(info->front().text, asked_at);
     shard_.incarnation = incarnation_;
     shard_.deposed = deposed_;
-    if (has_vouched_) look_again_in(5s);
 
     const std::string_view clustered = net::info_field(info->front().text, "cluster_enabled");
     Result<Sharding> sharding = clustered == "1" ? Sharding::by_slot : Sharding::none;
@@ -61,7 +63,7 @@ class SingleServer final : public Watcher {
     if (net::info_field(info, "role") != "master") return;
     if (!deposed_.empty() && net::info_field(info, "master_replid") == deposed_) {
       // Either the name resolves both ways for a while, or the promotion was given up.
-      if (asked_at < promoted_at_ + rival_patience) return;
+      if (asked_at < last_seen_ + rival_patience) return;
       deposed_.clear();
       ++incarnation_;
     }
@@ -70,7 +72,7 @@ class SingleServer final : public Watcher {
     if (before.empty() || before == run_id_ || !was_promoted(info, unseen_for)) return;
     ++incarnation_;
     deposed_ = net::info_field(info, "master_replid2");
-    promoted_at_ = asked_at;
+    watchful_ = true;
   }
 
   std::optional<std::vector<Address>> replicas_of(const Address& /*primary*/) const override {
@@ -82,7 +84,7 @@ class SingleServer final : public Watcher {
     const TimePoint asked_at = Clock::now();
     const auto info = witness(primary).ask({{"INFO"}}, stop);
     if (info) identify(info->front().text, asked_at);
-    has_vouched_ = true;
+    watchful_ = true;
     return info && incarnation_ == shard_.incarnation;
   }
 
@@ -91,9 +93,8 @@ class SingleServer final : public Watcher {
   TimePoint last_seen_;  ///< The process with that run id was alive at this time or later.
   unsigned incarnation_{0};
   std::string deposed_;
-  TimePoint promoted_at_;
-  /// Once a replica has been written off, no failed WAIT will tell that the address has moved to it.
-  bool has_vouched_{false};
+  /// After a write-off or a promotion, no failed WAIT will tell where the address leads.
+  bool watchful_{false};
 };
 
 class Endpoint final : public Topology {

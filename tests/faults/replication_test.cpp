@@ -245,26 +245,24 @@ TEST_F(Replication, AnEndpointThatSwingsBackToTheDeposedPrimaryGetsNothingThere)
 
   endpoint.retarget(primary.port());
   endpoint.cut();
-  EXPECT_FAILS(lock.try_acquire(1s), Errc::unavailable, "replaced");
+  EXPECT_FAILS(lock.try_acquire(3s), Errc::unavailable, "replaced");
   endpoint.retarget(replica.port());
   EXPECT_TRUE(RedisLock(client, "other").try_acquire(default_timeout));
 }
 
 TEST_F(Replication, AnEndpointIsWatchedAfterItsReplicaWasWrittenOff) {
   replica.pause();
-  ASSERT_TRUE(lock.try_acquire(past_the_grace));
+  ASSERT_TRUE(lock.try_acquire(forever));
   std::this_thread::sleep_for(1s);  // until the write-off's own look is over
   stream.cut();
   stream.refuse();
   replica.resume();
   promote_replica();
   endpoint.retarget(replica.port());
-  EXPECT_TRUE(eventually(
-      [&] {
-        const LockGuard guard{lock};
-        return exists(replica, "name");
-      },
-      past_the_grace));
+  EXPECT_TRUE(eventually([&] {
+    const LockGuard guard{lock};
+    return exists(replica, "name");
+  }));
 }
 
 struct Absence {

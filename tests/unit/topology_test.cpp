@@ -264,6 +264,16 @@ TEST_F(CensusTest, GivesAReplicaThatLeavesItsWholeGraceThoughItWasSeenBehind) {
   EXPECT_EQ(census.required(), 0U);
 }
 
+TEST_F(CensusTest, HoldsAgainstAReplicaThatLeavesTheTimeForWhichItWasSeenFrozen) {
+  lists({{1, 50}});
+  waits_and_gets(0);
+  const TimePoint froze = now;
+  for (int count = 0; count < 3; ++count) lists({{1, 50}});
+  lists({});
+  census.write_off(froze + 1s);
+  EXPECT_EQ(census.required(), 0U);
+}
+
 TEST_F(CensusTest, AShortfallEndsWithAFullWaitOrAFullRoll) {
   lists({{1, 50}});
   waits_and_gets(0);
