@@ -74,7 +74,9 @@ std::string why_lost(Release release, std::future<std::string>& cause) {
 int run_locked(const Common& common, const Run& request, Supervisor& supervisor) {
   std::promise<std::string> loss;
   std::future<std::string> cause = loss.get_future();
-  const Client client{common.url, {.observer = watch_for_loss(request.name, std::move(loss))}};
+  ClientOptions options;
+  options.observer = watch_for_loss(request.name, std::move(loss));
+  const Client client{common.url, std::move(options)};
   // Before the wait, which may last into the next period.
   const std::string marker = request.once_per ? marker_of(request) : std::string{};
   LockGuard guard{lock_for(client, request), request.wait, supervisor.interrupted()};
