@@ -83,32 +83,32 @@ Failure Census::refusal() {
 }
 
 void Census::take_roll(const Standing& state, TimePoint now) {
-  for (Replica& replica : roll_) replica.listed = false;
+  std::vector<Replica> unlisted = std::exchange(roll_, {});
   for (const Follower& follower : state.followers) {
-    // Replicas behind one gateway can share an address, so each entry is matched only once.
-    auto replica = std::find_if(roll_.begin(), roll_.end(), [&](const Replica& known) {
-      return !known.listed && known.last_seen.address == follower.address;
-    });
-    if (replica == roll_.end()) replica = roll_.insert(replica, Replica{follower});
+    Replica replica{follower};
     const bool behind = follower.offset < state.offset;
-    if (!behind || follower.offset != replica->last_seen.offset) *replica = Replica{follower};
-    if (behind && !replica->missing_since) replica->missing_since = now;
-    replica->listed = true;
-    replica->listed_at = now;
-  }
-  std::erase_if(roll_, [](const Replica& replica) { return replica.written_off && !replica.listed; });
-  if (roll_.size() > max_replicas) roll_.resize(max_replicas);
-
-  bool all_there = on_roll() >= high_water_;
-  for (Replica& replica : roll_) {
-    if (!replica.listed && replica.listed_at) {
-      // It may have kept up since the last count, so that time is not held against it.
-      const TimePoint seen = *std::exchange(replica.listed_at, {});
-      replica.missing_since = now - (seen - replica.missing_since.value_or(seen));
+    // Replicas behind one gateway can share an address, so each entry is matched only once.
+    const auto same = [&](const Replica& one) { return one.last_seen.address == follower.address; };
+    if (const auto known = std::ranges::find_if(unlisted, same); known != unlisted.end()) {
+      if (behind && follower.offset == known->last_seen.offset) replica = *known;
+      unlisted.erase(known);
     }
-    if (replica.missing_since && !replica.written_off) all_there = false;
+    if (behind && !replica.missing_since) replica.missing_since = now;
+    replica.listed = true;
+    roll_.push_back(std::move(replica));
   }
-  if (all_there) short_since_.reset();
+
+  const TimePoint before = std::exchange(rolled_at_, now);
+  for (Replica& replica : unlisted) {
+    // It may have kept up since the last count, so that time is not held against it.
+    if (std::exchange(replica.listed, false)) {
+      replica.missing_since = now - (before - replica.missing_since.value_or(before));
+    }
+    if (!replica.written_off && roll_.size() < max_replicas) roll_.push_back(std::move(replica));
+  }
+
+  const auto awaited = [](const Replica& replica) { return replica.missing_since && !replica.written_off; };
+  if (on_roll() >= high_water_ && std::ranges::none_of(roll_, awaited)) short_since_.reset();
 }
 
 void Census::acknowledged(unsigned wanted, unsigned got, TimePoint now) {

@@ -78,7 +78,6 @@ class Census {
     Follower last_seen{};
     std::optional<TimePoint> missing_since{};  ///< Not listed, or behind and not moving.
     bool listed{true};
-    std::optional<TimePoint> listed_at{};  ///< Empty once a count has missed it.
     bool written_off{false};
   };
 
@@ -94,6 +93,7 @@ class Census {
 
   mutable std::mutex mutex_;
   std::vector<Replica> roll_;
+  TimePoint rolled_at_{};
   std::vector<Address> expected_;  ///< Blank if only their number is known.
   bool stranger_{false};
   unsigned high_water_{0};  ///< From the sources that give only a number: the topology, and WAIT.

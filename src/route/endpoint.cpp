@@ -1,8 +1,8 @@
 // One address. It may lead to another server tomorrow, or turn out to be a node of a cluster.
 
 #include <string>
-#include <utility>
 
+#include "route/lineage.hpp"
 #include "route/replies.hpp"
 #include "route/watcher.hpp"
 
@@ -11,8 +11,6 @@ namespace {
 
 using net::Address;
 using net::Reply;
-
-constexpr std::chrono::seconds watch_period{5};
 
 /// Asks without INFO. A server that is in no cluster says so to a cluster command, and does not mind keys
 /// of two slots in one command.
@@ -41,15 +39,13 @@ class SingleServer final : public Watcher {
   /// A map by slot has no shards: it only says that this is the wrong topology.
   Result<Map> discover(const std::stop_token& stop) override {
     Contact server{dialer(), shard_.primary, net::Peer::data_server};
-    const TimePoint asked_at = Clock::now();
-    const auto info = server.ask({{"INFO"}}, stop);
-    if (info) identify(info->front().text, asked_at);
-    if (watchful_) look_again_in(watch_period);
-    if (!info) return info.failure();
-    shard_.incarnation = incarnation_;
-    shard_.deposed = deposed_;
+    const Result<Look> look = look_at(server, stop);
+    if (watchful_) look_again_in(Lineage::watch_period);
+    if (!look) return look.failure();
+    shard_.incarnation = lineage_.incarnation();
+    shard_.deposed = lineage_.deposed();
 
-    const std::string_view clustered = net::info_field(info->front().text, "cluster_enabled");
+    const std::string_view clustered = net::info_field(look->info, "cluster_enabled");
     Result<Sharding> sharding = clustered == "1" ? Sharding::by_slot : Sharding::none;
     if (clustered.empty()) sharding = guess_sharding(server, dialer().settings().options.prefix, stop);
     if (!sharding) return sharding.failure();
@@ -57,22 +53,19 @@ class SingleServer final : public Watcher {
   }
 
  private:
-  // A promoted server would wait for ever for the replicas of the old one, among them itself. One that has
-  // merely restarted keeps its count, since one of those replicas may be taking over.
-  void identify(std::string_view info, TimePoint asked_at) {
-    if (net::info_field(info, "role") != "master") return;
-    if (!deposed_.empty() && net::info_field(info, "master_replid") == deposed_) {
-      // Either the name resolves both ways for a while, or the promotion was given up.
-      if (asked_at < last_seen_ + rival_patience) return;
-      deposed_.clear();
-      ++incarnation_;
-    }
-    const std::string before = std::exchange(run_id_, net::info_field(info, "run_id"));
-    const Clock::duration unseen_for = Clock::now() - std::exchange(last_seen_, asked_at);
-    if (before.empty() || before == run_id_ || !was_promoted(info, unseen_for)) return;
-    ++incarnation_;
-    deposed_ = net::info_field(info, "master_replid2");
-    watchful_ = true;
+  struct Look {
+    std::string info;
+    Lineage::Sighting sighting;
+  };
+
+  Result<Look> look_at(Contact& server, const std::stop_token& stop) {
+    const TimePoint asked_at = Clock::now();
+    const auto replies = server.ask({{"INFO"}}, stop);
+    if (!replies) return replies.failure();
+    const std::string& info = replies->front().text;
+    const Lineage::Sighting sighting = lineage_.see(info, asked_at, Clock::now());
+    watchful_ |= sighting == Lineage::Sighting::deposed || lineage_.incarnation() > 0;
+    return Look{info, sighting};
   }
 
   std::optional<std::vector<Address>> replicas_of(const Address& /*primary*/) const override {
@@ -81,18 +74,15 @@ class SingleServer final : public Watcher {
 
   bool vouches_for(const Address& primary, Clock::duration /*missing_for*/,
                    const std::stop_token& stop) override {
-    const TimePoint asked_at = Clock::now();
-    const auto info = witness(primary).ask({{"INFO"}}, stop);
-    if (info) identify(info->front().text, asked_at);
     watchful_ = true;
-    return info && incarnation_ == shard_.incarnation;
+    Contact server = witness(primary);
+    const Result<Look> look = look_at(server, stop);
+    return look && look->sighting == Lineage::Sighting::incumbent &&
+           lineage_.incarnation() == shard_.incarnation;
   }
 
   Shard shard_;  ///< As last discovered.
-  std::string run_id_;
-  TimePoint last_seen_;  ///< The process with that run id was alive at this time or later.
-  unsigned incarnation_{0};
-  std::string deposed_;
+  Lineage lineage_;
   /// After a write-off or a promotion, no failed WAIT will tell where the address leads.
   bool watchful_{false};
 };

@@ -76,18 +76,6 @@ bool claim(std::bitset<slot_count>& taken, SlotRange range) {
 
 }  // namespace
 
-bool was_promoted(std::string_view info, Clock::duration unseen_for) {
-  if (net::info_field(info, "second_repl_offset") == "-1") return false;
-  // From Redis 7 on, a primary that loads a snapshot has a second offset too. But it has never been sent a
-  // replication stream, and has not run beside its predecessor. An uptime can be almost a second too high.
-  const auto number = [&](std::string_view name) {
-    return to_integer(net::info_field(info, name)).value_or(0);
-  };
-  return net::info_field(info, "redis_version").starts_with("6.") ||
-         number("total_net_repl_input_bytes") > 0 ||
-         number("uptime_in_seconds") > std::chrono::ceil<std::chrono::seconds>(unseen_for).count();
-}
-
 std::optional<Address> parse_primary_address(const Reply& get_master_addr_by_name) {
   return make_address(get_master_addr_by_name[0].text, to_integer(get_master_addr_by_name[1].text));
 }

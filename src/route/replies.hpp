@@ -14,10 +14,6 @@
 
 namespace redislock::route {
 
-/// Takes the INFO of a primary at an address where another process answered `unseen_for` ago. Returns whether
-/// it is a promoted replica, as opposed to that server after a restart.
-[[nodiscard]] bool was_promoted(std::string_view info, Clock::duration unseen_for);
-
 /// A primary, a replica or another sentinel, as a sentinel sees it.
 struct Instance {
   net::Address address{};

@@ -139,8 +139,14 @@ TEST_F(Replication, AReplicaThatAnswersAsAPrimaryIsNotWrittenOff) {
   EXPECT_FAILS(lock.try_acquire(past_the_grace), Errc::not_replicated, "name");
 
   replica.command({"REPLICAOF", "127.0.0.1", std::to_string(primary.port())});
-  const LockGuard guard{lock};
-  EXPECT_TRUE(exists(replica, "name"));
+  replica.await_sync();
+  // It may have been written off while it was catching up, but it counts again.
+  EXPECT_TRUE(lock.try_acquire(forever));
+  replica.pause();
+  EXPECT_TRUE(eventually([&] {
+    std::error_code error;
+    return !lock.try_acquire(error) && error == Errc::not_replicated;
+  }));
 }
 
 TEST_F(Replication, TheWaitIsRepeatedAfterNoscript) {
@@ -248,6 +254,17 @@ TEST_F(Replication, AnEndpointThatSwingsBackToTheDeposedPrimaryGetsNothingThere)
   EXPECT_FAILS(lock.try_acquire(3s), Errc::unavailable, "replaced");
   endpoint.retarget(replica.port());
   EXPECT_TRUE(RedisLock(client, "other").try_acquire(default_timeout));
+}
+
+TEST_F(Replication, NorDoesAClientThatStartedAfterThePromotion) {
+  promote_replica();
+  endpoint.retarget(replica.port());
+  const Client latecomer{endpoint.url()};
+  ASSERT_TRUE(RedisLock(latecomer, "other").try_acquire(default_timeout));
+
+  endpoint.retarget(primary.port());
+  endpoint.cut();
+  EXPECT_FAILS(RedisLock(latecomer, "name").try_acquire(2s), Errc::unavailable, "replaced");
 }
 
 TEST_F(Replication, AnEndpointIsWatchedAfterItsReplicaWasWrittenOff) {

@@ -123,16 +123,6 @@ TEST(ClusterNodes, ShowAPrimaryAsSoundOnlyIfItHasAnsweredLatelyAndOwesNoAnswer) 
   EXPECT_EQ(parse_testimony(nodes, error("NOPERM"), "a", 4s), Testimony::unsure);
 }
 
-TEST(ServerInfo, TellsAPromotedReplicaFromARestartedPrimary) {
-  const std::string second_offset = "second_repl_offset:15\r\n";
-  const std::string seven = second_offset + "redis_version:7.0.15\r\n";
-  EXPECT_FALSE(was_promoted("second_repl_offset:-1\r\nuptime_in_seconds:99\r\n", 1s));
-  EXPECT_FALSE(was_promoted(seven + "total_net_repl_input_bytes:0\r\nuptime_in_seconds:3\r\n", 2500ms));
-  EXPECT_TRUE(was_promoted(seven + "uptime_in_seconds:4\r\n", 2500ms));
-  EXPECT_TRUE(was_promoted(seven + "total_net_repl_input_bytes:180\r\nuptime_in_seconds:3\r\n", 1h));
-  EXPECT_TRUE(was_promoted(second_offset + "redis_version:6.2.6\r\nuptime_in_seconds:3\r\n", 1h));
-}
-
 TEST(SentinelReplies, DescribeInstances) {
   const auto replicas = parse_instances(
       list({texts({"ip", "a", "port", "1", "last-ok-ping-reply", "70", "master-host", "?", "odd"}),
