@@ -71,9 +71,9 @@ Slot* Standing::line_to_join(const detail::Attempt& attempt) const {
 // Requests would pile up until the client's timeout. From then on it refuses them at once, or needs them to
 // find out that the server is back.
 bool Standing::pass_over(Slot& slot) {
-  if (needs_everyone_ || !is_silent(slot)) return false;
   const Duration timeout = slot.seat->core->dialer().settings().options.command_timeout;
-  if (slot.health.silent_since + timeout <= swept_at_) return false;
+  const bool hangs = !needs_everyone_ && is_silent(slot) && swept_at_ < slot.health.silent_since + timeout;
+  if (!std::exchange(slot.failed_a_wait, false) && !hangs) return false;
   slot.answer = Answer::none;
   return passed_over_ = true;
 }

@@ -20,6 +20,7 @@ struct Slot {
   MemberPtr member{};
   Failure failure{};  ///< The latest.
   net::Health health{};
+  bool failed_a_wait{false};  ///< Since the last sweep. A server that refuses writes can still say "busy".
 };
 
 /// What one call knows of all its seats, and what follows from that. It sends nothing.
@@ -38,7 +39,7 @@ class Standing {
   /// take seats from under the call whose turn it is.
   [[nodiscard]] Slot* line_to_join(const detail::Attempt& attempt) const;
 
-  /// Counts the slot as absent from this sweep if it is one of a minority that is known to be silent.
+  /// Counts the slot as absent from this sweep if it has failed a wait, or is one of a silent minority.
   [[nodiscard]] bool pass_over(Slot& slot);
   [[nodiscard]] bool passed_over() const noexcept { return passed_over_; }
   void stop_passing_over() noexcept { needs_everyone_ = true; }

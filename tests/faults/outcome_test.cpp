@@ -82,11 +82,11 @@ TEST_F(UnknownOutcome, AnOrphanThatArrivesAfterTheCleanUpIsNeverRenewed) {
   ASSERT_TRUE(trap.wait());
   stop.request_stop();
   EXPECT_EQ(pending.get().error, Errc::cancelled);
-  // The copy that is sent after the timeout gets the lock, and the clean-up deletes that.
+  // The clean-up follows the timeout, and ends with a deletion.
   ASSERT_TRUE(eventually([&] { return !server.info("cmdstat_del").empty(); }));
 
   proxy.pass();
-  ASSERT_TRUE(eventually([&] { return exists(server, "name"); }));
+  ASSERT_TRUE(eventually([&] { return server.info("expired_keys") == "1"; }));
   EXPECT_TRUE(redis_empties());
   EXPECT_EQ(proxy.count(is_script(scripts::renew)), 0U);
 }

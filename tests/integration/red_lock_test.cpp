@@ -39,8 +39,8 @@ class StoppedTimers {
 
 void use_and_release(LockGuard& guard) {
   EXPECT_GT(guard.fencing_token(), 0U);
-  guard.extend(10min);
-  EXPECT_GT(guard.remaining(), 1min);
+  guard.extend(3h);
+  EXPECT_GT(guard.remaining(), 2h);
   EXPECT_EQ(guard.release(), Release::released);
 }
 
@@ -102,6 +102,15 @@ class Quorum : public ::testing::Test {
     return guard;
   }
 
+  /// A key on a server does not show that its grant has joined the hold, but an extension there does.
+  [[nodiscard]] bool spreads_to_all(LockGuard& guard) const {
+    return eventually([&] {
+      guard.extend(1h);
+      return std::ranges::all_of(servers,
+                                 [](const Server& one) { return time_to_live(one, "name") > 30min; });
+    });
+  }
+
   /// The server in whose queue a waiter is.
   std::size_t awaited() const {
     std::size_t found = 0;
@@ -134,6 +143,10 @@ class Quorum : public ::testing::Test {
   std::vector<Client> them = connect(urls());
   RedLock ours{us, "name"};
   RedLock theirs{them, "name"};
+};
+
+struct OldQuorum : Quorum {
+  OldQuorum() : Quorum{Age::old} {}
 };
 
 class QuorumOfAnyAge : public Quorum, public ::testing::WithParamInterface<Age> {
@@ -175,10 +188,7 @@ TEST_P(QuorumOfAnyAge, EveryCallReturnsAtQuorumUnlessTheServersAreYoung) {
 TEST_F(Quorum, AHoldOnEveryServerNeedsOnlyAQuorumForEachCall) {
   const std::vector<Client> clients = connect_through_proxies({.command_timeout = 10min});
   LockGuard guard{RedLock{clients, "name"}};
-  ASSERT_TRUE(eventually([&] {
-    guard.extend(1min);
-    return std::ranges::all_of(servers, [](const Server& one) { return time_to_live(one, "name") > 30s; });
-  }));
+  ASSERT_TRUE(spreads_to_all(guard));
   for (const std::size_t i : {0, 1}) proxies[i].hold(Direction::to_client);
   EXPECT_TRUE(ends_untimed(clients.front(), [&] { use_and_release(guard); }));
   EXPECT_TRUE(ends_up_on({}));
@@ -433,8 +443,8 @@ TEST_F(Quorum, AReentryGoesOnWithTheReturnOfAnyServer) {
   const std::vector<Client> clients = connect_through_proxies({.outage_timeout = 10min});
   const Lockable lock =
       RedLock{clients, "name", {.lease = 10min, .reentrant = true}}.owned_by(Owner::unique());
-  const LockGuard guard{lock, default_timeout};
-  ASSERT_TRUE(ends_up_on({0, 1, 2, 3, 4}));
+  LockGuard guard{lock, default_timeout};
+  ASSERT_TRUE(spreads_to_all(guard));
   const Indices order = by_run_id();
   for (const std::size_t i : {0, 1, 2}) {
     proxies[order[i]].refuse();
@@ -452,6 +462,14 @@ TEST_F(Quorum, AFairWaiterPassesAFirstServerThatBeginsToRefuseWrites) {
   servers[awaited()].command({"CONFIG", "SET", "min-replicas-to-write", "1"});
   EXPECT_EQ(guard.release(), Release::released);
   EXPECT_TRUE(waiter.get().held());
+}
+
+TEST_F(Quorum, SoDoesOneThatComesWhenThatServerHasNoQueue) {
+  LockGuard guard{RedLock{us, "name", {.lease = 10min}}};
+  ASSERT_TRUE(ends_up_on({0, 1, 2, 3, 4}));
+  servers[by_run_id().front()].command({"CONFIG", "SET", "min-replicas-to-write", "1"});
+  guard.release();
+  EXPECT_TRUE(RedLock(them, "name", {.fair = true}).try_acquire(default_timeout));
 }
 
 TEST_F(Quorum, AnOutageEndsWithTheReturnOfAnyServer) {
@@ -597,7 +615,7 @@ TEST_P(QuorumOfAnyAge, AServerThatRestartedEmptyGivesNoSecondMajority) {
   }
 }
 
-TEST_F(Quorum, NorDoesAWaiterReenterWhatItOrItsOwnerHasKept) {
+TEST_F(OldQuorum, NorDoesAWaiterReenterWhatItOrItsOwnerHasKept) {
   // A waiter keeps the servers whose run ids come before that of its obstacle.
   const auto run_id = [&](std::size_t server) { return servers[server].info("run_id"); };
   const Indices order = by_run_id();
