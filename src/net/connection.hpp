@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "net/busy_wait.hpp"
 #include "net/byte_queue.hpp"
 #include "net/reply.hpp"
 #include "net/resp.hpp"
@@ -49,6 +50,11 @@ class Connection {
   [[nodiscard]] Result<Reply> call(std::initializer_list<std::string_view> words, TimePoint deadline,
                                    const std::stop_token& stop);
 
+  /// Spares the next `receive` its sleep, if replies on this connection come that quickly.
+  void look_out() {
+    busy_wait_.until([this] { return socket_.readable(); });
+  }
+
   [[nodiscard]] int descriptor() const noexcept;
 
  private:
@@ -56,6 +62,7 @@ class Connection {
   Result<Done> parse(std::string_view bytes, std::vector<Reply>& replies);
 
   Socket socket_;
+  BusyWait busy_wait_;
   std::unique_ptr<TlsStream> tls_;
   ByteQueue plaintext_;  ///< Commands that wait to be encrypted, so that a batch shares its records.
   ByteQueue wire_;

@@ -175,7 +175,10 @@ Result<std::size_t> Node::exchange(Lane& lane, Patience patience) {
   Connection& connection = *lane.connection;
   if (const auto written = connection.flush(); !written) return written.failure();
   lane.replies.clear();
-  auto received = connection.receive(lane.replies, connection.has_output() ? Patience::none : patience);
+  if (connection.has_output()) patience = Patience::none;
+  // The callers of other batches would have better uses for the core.
+  if (patience == Patience::brief && shared_.under_way == lane.load) connection.look_out();
+  auto received = connection.receive(lane.replies, patience);
   for (Reply& reply : lane.replies) {
     if (const auto taken = lane.batch->take(std::move(reply), connection); !taken) return taken.failure();
   }

@@ -98,6 +98,11 @@ Result<std::size_t> Socket::read(std::span<char> buffer, Patience patience) cons
   return transferred(count, "read");
 }
 
+bool Socket::readable() const noexcept {
+  pollfd watched{descriptor(), POLLIN, 0};
+  return ::poll(&watched, 1, 0) > 0;
+}
+
 Result<Done> Socket::await(Await what, TimePoint deadline, const std::stop_token& stop) const {
   const Descriptor alarm{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   if (!alarm) return io_failure("wait", errno);

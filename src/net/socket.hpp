@@ -60,6 +60,8 @@ class Socket {
   [[nodiscard]] Result<std::size_t> write(std::string_view bytes) const;
   /// Returns 0 if nothing has arrived. The end of the stream is a failure.
   [[nodiscard]] Result<std::size_t> read(std::span<char> buffer, Patience patience) const;
+  /// Whether `read` would not block.
+  [[nodiscard]] bool readable() const noexcept;
   [[nodiscard]] Result<Done> await(Await what, TimePoint deadline, const std::stop_token& stop) const;
 
   [[nodiscard]] int descriptor() const noexcept { return descriptor_.get(); }

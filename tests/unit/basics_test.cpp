@@ -5,11 +5,31 @@
 #include <redislock/error.hpp>
 #include <set>
 
+#include "net/busy_wait.hpp"
 #include "support/text.hpp"
 #include "support/thread.hpp"
 
 namespace redislock {
 namespace {
+
+TEST(BusyWait, IsRareWhileItFailsAndReturnsOnceItPays) {
+  net::BusyWait busy_wait;
+  // Of 10,000 calls, how many look out, if each `nth` that does so sees no reply.
+  const auto tries = [&](int nth) {
+    int count = 0;
+    for (int call = 0; call < 10'000; ++call) {
+      bool tried = false;
+      busy_wait.until([&] {
+        if (!std::exchange(tried, true)) ++count;
+        return count % nth != 0;
+      });
+    }
+    return count;
+  };
+  EXPECT_LT(tries(1), 50);
+  EXPECT_GT(tries(100), 9500);
+  EXPECT_LT(tries(4), 300);
+}
 
 TEST(Text, PrintableKeepsLettersAndEscapesWhatCouldForgeALine) {
   EXPECT_EQ(printable("order:42 é 注文 🔒"), "order:42 é 注文 🔒");
