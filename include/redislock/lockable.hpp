@@ -80,21 +80,21 @@ class Lockable {
   [[nodiscard]] bool held_by_this_thread() const { return hold_count() > 0; }
 
   // The standard's calls. They have no guard to tell of a loss, so prefer the ones above.
-  void lock() const { keep(hold(forever, {}).or_throw()); }
-  void lock(std::error_code& error) const { keep(hold(forever, {}).or_report(error)); }
-  [[nodiscard]] bool try_lock() const { return try_lock_for(Duration{}); }
-  [[nodiscard]] bool try_lock(std::error_code& error) const { return try_lock_for({}, error); }
-  [[nodiscard]] bool try_lock_for(Duration wait) const { return keep(try_hold(wait, {}).or_throw()); }
-  [[nodiscard]] bool try_lock_for(Duration wait, std::error_code& error) const {
+  void lock() const& { keep(hold(forever, {}).or_throw()); }
+  void lock(std::error_code& error) const& { keep(hold(forever, {}).or_report(error)); }
+  [[nodiscard]] bool try_lock() const& { return try_lock_for(Duration{}); }
+  [[nodiscard]] bool try_lock(std::error_code& error) const& { return try_lock_for({}, error); }
+  [[nodiscard]] bool try_lock_for(Duration wait) const& { return keep(try_hold(wait, {}).or_throw()); }
+  [[nodiscard]] bool try_lock_for(Duration wait, std::error_code& error) const& {
     return keep(try_hold(wait, {}).or_report(error));
   }
   template <class Clock, class Span>
-  [[nodiscard]] bool try_lock_until(std::chrono::time_point<Clock, Span> deadline) const {
+  [[nodiscard]] bool try_lock_until(std::chrono::time_point<Clock, Span> deadline) const& {
     return try_lock_for(time_until(deadline));
   }
   template <class Clock, class Span>
   [[nodiscard]] bool try_lock_until(std::chrono::time_point<Clock, Span> deadline,
-                                    std::error_code& error) const {
+                                    std::error_code& error) const& {
     return try_lock_for(time_until(deadline), error);
   }
 
@@ -183,6 +183,30 @@ class Lockable {
   Owner owner_;
   std::int64_t permits_{1};
 };
+
+namespace detail {
+
+/// A lock that users make from a name. As a temporary it would release what the standard's calls took at the
+/// end of the statement, and the work would run unlocked. So that does not compile: give the lock a name, or
+/// use a `LockGuard`.
+class Primitive : public Lockable {
+ public:
+  explicit Primitive(Lockable lock) : Lockable{std::move(lock)} {}
+
+  using Lockable::lock;
+  using Lockable::try_lock;
+  using Lockable::try_lock_for;
+  using Lockable::try_lock_until;
+  void lock(auto&&...) const&& = delete;
+  bool try_lock(auto&&...) const&& = delete;
+  bool try_lock_for(auto&&...) const&& = delete;
+  bool try_lock_until(auto&&...) const&& = delete;
+
+ protected:
+  using Lockable::Lockable;
+};
+
+}  // namespace detail
 
 inline LockGuard::LockGuard(const Lockable& lock, Duration wait, std::stop_token stop)
     : LockGuard{lock.hold(wait, std::move(stop)).or_throw()} {}

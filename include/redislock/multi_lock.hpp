@@ -17,12 +17,12 @@ namespace redislock {
 ///     accounts.debit(1, amount, guard.fencing_token("acct:1"));
 ///
 /// See `Lockable` for the ways to acquire it, what they throw, and thread safety.
-class MultiLock : public Lockable {
+class MultiLock : public detail::Primitive {
  public:
   /// No I/O. From 1 to 1,000 names; one that is given twice counts once. Throws `Errc::invalid_argument`.
   MultiLock(const Client& client, std::vector<std::string> names, const LockOptions& options = {})
-      : Lockable{detail::make_multi_lock(detail::Access::session(client), std::move(names), options),
-                 detail::Access::session(client)} {}
+      : Primitive{detail::make_multi_lock(detail::Access::session(client), std::move(names), options),
+                  detail::Access::session(client)} {}
 };
 
 }  // namespace redislock

@@ -21,15 +21,17 @@ namespace redislock {
 /// As a `Lockable` it is its write side, and it meets SharedTimedLockable for `std::shared_lock`. With
 /// `LockOptions::reentrant`, a writer may also read, and a reader's write is an upgrade. See `Lockable` for
 /// what acquiring throws, and thread safety.
-class ReadWriteLock : public Lockable {
+class ReadWriteLock : public detail::Primitive {
  public:
   /// No I/O. Throws `Errc::invalid_argument`.
   ReadWriteLock(const Client& client, std::string_view name, const LockOptions& options = {})
-      : Lockable{side(client, name, detail::Role::write, options)},
+      : Primitive{side(client, name, detail::Role::write, options)},
         read_{side(client, name, detail::Role::read, options)} {}
 
-  [[nodiscard]] const Lockable& read() const noexcept { return read_; }
-  [[nodiscard]] const Lockable& write() const noexcept { return *this; }
+  [[nodiscard]] const Lockable& read() const& noexcept { return read_; }
+  [[nodiscard]] const Lockable& write() const& noexcept { return *this; }
+  [[nodiscard]] Primitive read() const&& { return Primitive{read_}; }
+  [[nodiscard]] Primitive write() const&& { return *this; }
 
   /// Trades a write hold for a read hold, with no writer in between. If it fails, `writing` is unchanged.
   /// Throws `Errc::lost` if the write hold is gone, and `Errc::invalid_argument` for a hold of anything else.

@@ -18,13 +18,13 @@ namespace redislock {
 ///
 /// See `Lockable` for the ways to acquire it, what they throw, and thread safety.
 /// Handlers run on the first client.
-class RedLock : public Lockable {
+class RedLock : public detail::Primitive {
  public:
   /// No I/O. Throws `Errc::invalid_argument`, also for an empty list and for two clients of one server. If
   /// their URLs do not show that, acquiring does.
   RedLock(const std::vector<Client>& servers, std::string_view name, const LockOptions& options = {})
-      : Lockable{detail::make_red_lock(sessions_of(servers), name, options),
-                 std::make_shared<std::vector<Client>>(servers)} {}
+      : Primitive{detail::make_red_lock(sessions_of(servers), name, options),
+                  std::make_shared<std::vector<Client>>(servers)} {}
 
  private:
   static std::vector<detail::SessionPtr> sessions_of(const std::vector<Client>& servers) {

@@ -16,12 +16,12 @@ namespace redislock {
 ///     redislock::LockGuard guard{lock};
 ///
 /// See `Lockable` for the ways to acquire it, what they throw, and thread safety.
-class RedisLock : public Lockable {
+class RedisLock : public detail::Primitive {
  public:
   /// No I/O. A name is 1 to 4096 bytes of any value. Throws `Errc::invalid_argument`.
   RedisLock(const Client& client, std::string_view name, LockOptions options = {})
-      : Lockable{detail::make_lock(detail::Access::session(client), name, {}, std::move(options)),
-                 detail::Access::session(client)},
+      : Primitive{detail::make_lock(detail::Access::session(client), name, {}, std::move(options)),
+                  detail::Access::session(client)},
         client_{client},
         name_{name} {}
 

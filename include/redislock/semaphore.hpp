@@ -22,12 +22,12 @@ namespace redislock {
 /// As a `Lockable` it is one permit. Acquiring fails with `Errc::limit_mismatch` while the name is in use
 /// with another limit, and with `Errc::invalid_argument` for more permits than the limit. See `Lockable` for
 /// its other failures, and thread safety.
-class Semaphore : public Lockable {
+class Semaphore : public detail::Primitive {
  public:
   /// No I/O. A limit is from 1 to 1,000,000,000. Throws `Errc::invalid_argument`.
   Semaphore(const Client& client, std::string_view name, std::int64_t limit, LockOptions options = {})
-      : Lockable{share(detail::Access::session(client), name, 1, limit, options),
-                 detail::Access::session(client)},
+      : Primitive{share(detail::Access::session(client), name, 1, limit, options),
+                  detail::Access::session(client)},
         session_{detail::Access::session(client)},
         name_{name},
         limit_{limit},

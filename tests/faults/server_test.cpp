@@ -99,7 +99,8 @@ TEST_F(Outage, EndsEveryEndlessWaitAfterTheOutageTimeout) {
 
   const Stopwatch stopwatch;
   server.kill();
-  EXPECT_FAILS(RedisLock(impatient, "late").lock(), Errc::unavailable);
+  const RedisLock late{impatient, "late"};
+  EXPECT_FAILS(late.lock(), Errc::unavailable);
   EXPECT_GE(stopwatch.elapsed(), 500ms);
   for (Contender& waiter : waiters) EXPECT_FAILS(waiter.get(), Errc::unavailable);
 }

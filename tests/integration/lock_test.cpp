@@ -15,6 +15,20 @@ using ::testing::IsEmpty;
 using ::testing::MatchesRegex;
 using ::testing::StartsWith;
 
+template <class T>
+concept LocksWithoutAGuard = requires(T&& lock) {
+  std::forward<T>(lock).lock();
+}
+|| requires(T&& lock) { std::forward<T>(lock).try_lock(); }
+|| requires(T&& lock) { std::forward<T>(lock).try_lock_for(1s); };
+
+template <class... Primitives>
+constexpr bool need_a_name = (... &&
+                              (LocksWithoutAGuard<const Primitives&> && !LocksWithoutAGuard<Primitives>));
+
+static_assert(need_a_name<RedisLock, ReadWriteLock, Semaphore, MultiLock, RedLock,
+                          decltype(std::declval<ReadWriteLock>().read())>);
+
 using Lock = ProxiedServer;
 
 TEST_F(Lock, IsOneSetCommandWithAUuid) {
