@@ -65,6 +65,15 @@ std::shared_ptr<Hold> Hold::lend() {
   return shared_from_this();
 }
 
+void Hold::pin(Owner thread) noexcept {
+  if (pinned_to() == thread || engine().host().forked()) return;
+  if (!may_stand_by()) return pinned_to_.store(thread, std::memory_order_relaxed);
+  const Step step{engine()};
+  if (self_) room_->remove(*this);
+  pinned_to_ = thread;
+  if (self_) room_->add(*this);
+}
+
 detail::KeepAlive Hold::keep_alive() { return engine().host().keep_alive(); }
 
 detail::Dispatcher& Hold::dispatcher() { return engine().host().dispatcher(); }

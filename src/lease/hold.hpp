@@ -49,7 +49,7 @@ class Hold final : public Member, public Timer, public Link<Hold>, public std::e
   void extend(Duration lease, Completion<Done> done) override;
   void release(Duration remember_for, Function<void(Release)> done) noexcept override;
   void abandon() noexcept override;
-  void pin(Owner thread) noexcept override { pinned_to_.store(thread, std::memory_order_relaxed); }
+  void pin(Owner thread) noexcept override;
   [[nodiscard]] detail::KeepAlive keep_alive() override;
   [[nodiscard]] detail::Dispatcher& dispatcher() override;
 
@@ -60,6 +60,8 @@ class Hold final : public Member, public Timer, public Link<Hold>, public std::e
   [[nodiscard]] std::uint32_t depth() const noexcept { return depth_; }
   [[nodiscard]] bool valid() const noexcept;
   [[nodiscard]] bool in_turn() const noexcept;
+  /// Whether it is a shared hold that no call can re-enter, and that no thread would wait for itself.
+  [[nodiscard]] bool bystander() const noexcept { return may_stand_by() && !pinned_to(); }
 
   /// For another acquisition to build on. The hold then never passes to another thread without Redis.
   [[nodiscard]] std::shared_ptr<Hold> lend();
@@ -74,6 +76,9 @@ class Hold final : public Member, public Timer, public Link<Hold>, public std::e
   [[nodiscard]] Engine& engine() const noexcept { return *terms_->engine; }
   [[nodiscard]] TimePoint end() const noexcept { return end_.load(std::memory_order_acquire); }
   [[nodiscard]] TimePoint limit() const noexcept;
+  [[nodiscard]] bool may_stand_by() const noexcept {
+    return !terms_->exclusive() && !terms_->options.reentrant;
+  }
 
   void expire() override;
   void renew();

@@ -37,7 +37,7 @@ void Room::move(Waiter& waiter, Place place) {
 
 Company Room::company(const detail::Attempt& attempt) const {
   bool own = false;
-  holds_.for_each([&](const Hold& hold) {
+  for_each_hold([&](const Hold& hold) {
     own |= (attempt.owner && hold.owner() == attempt.owner) ||
            (attempt.stuck && hold.pinned_to() == attempt.stuck);
   });
@@ -45,10 +45,10 @@ Company Room::company(const detail::Attempt& attempt) const {
   return own ? Company::own : crowded() && moving ? Company::line : Company::none;
 }
 
-void Room::add(Hold& hold) { holds_.push_back(hold); }
+void Room::add(Hold& hold) { (hold.bystander() ? bystanders_ : holds_).push_back(hold); }
 
 void Room::remove(Hold& hold) {
-  holds_.erase(hold);
+  (hold.bystander() ? bystanders_ : holds_).erase(hold);
   last_held_ = terms_->engine->now();
   terms_->engine->touch(*this);
 }
@@ -75,7 +75,7 @@ Vigil& Room::vigil() {
 }
 
 void Room::recheck() {
-  holds_.for_each([](Hold& hold) { hold.recheck(); });
+  for_each_hold([](Hold& hold) { hold.recheck(); });
   if (vigil_) vigil_->poll_soon();
 }
 
@@ -95,7 +95,7 @@ void Room::settle() {
 }
 
 bool Room::empty() const noexcept {
-  return line_.empty() && contenders_.empty() && held_back_.empty() && holds_.empty() && !releasing() &&
+  return line_.empty() && contenders_.empty() && held_back_.empty() && !has_holds() && !releasing() &&
          !(vigil_ && vigil_->polling());
 }
 

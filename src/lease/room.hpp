@@ -44,10 +44,16 @@ class Room {
 
   void add(Hold& hold);
   void remove(Hold& hold);
-  [[nodiscard]] bool has_holds() const noexcept { return !holds_.empty(); }
+  [[nodiscard]] bool has_holds() const noexcept { return !holds_.empty() || !bystanders_.empty(); }
 
   template <class Visit>
   void for_each_hold(Visit visit) const {
+    holds_.for_each(visit);
+    bystanders_.for_each(visit);
+  }
+  /// Leaves out the holds that are `Hold::bystander`, of which there may be thousands.
+  template <class Visit>
+  void for_each_hold_of_concern(Visit visit) const {
     holds_.for_each(visit);
   }
   template <class Visit>
@@ -86,6 +92,7 @@ class Room {
   List<Waiter> held_back_;
   Waiter* leader_{nullptr};
   List<Hold> holds_;
+  List<Hold> bystanders_;
   TimePoint last_held_{TimePoint::min()};
   std::unique_ptr<Vigil> vigil_;
   std::uint32_t releases_begun_{0};

@@ -78,7 +78,7 @@ bool Waiter::meet_own_holds(Owner stuck) {
       if (beside == nullptr) beside = &hold;
     }
   };
-  if (reentrant() || stuck) room_->for_each_hold(meet);
+  if (reentrant() || stuck) room_->for_each_hold_of_concern(meet);
 
   if (in_the_way) {
     fail({Errc::deadlock, "this thread holds it already, and would wait for ever"});
@@ -95,7 +95,7 @@ bool Waiter::owns(const Hold& hold) const noexcept {
 bool Waiter::reenter() {
   if (!reentrant()) return false;
   Hold* same = nullptr;
-  room_->for_each_hold([&](Hold& hold) {
+  room_->for_each_hold_of_concern([&](Hold& hold) {
     const detail::Claim& held = hold.terms().claim;
     if (owns(hold) && held.role == terms_->claim.role && held.permits == terms_->claim.permits) same = &hold;
   });
