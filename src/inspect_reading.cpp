@@ -7,56 +7,30 @@
 #include <redislock/error.hpp>
 #include <utility>
 
+#include "lease/token.hpp"
 #include "support/text.hpp"
 
 namespace redislock {
 namespace {
 
+using lease::read_token;
 using std::chrono::milliseconds;
 using Type = net::Reply::Type;
 
 constexpr std::string_view done_mark = "done ";
-constexpr std::string_view uuid_shape = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
 /// A time-based UUID without its dashes.
 constexpr std::string_view redis_py_shape = "xxxxxxxxxxxx1xxxvxxxxxxxxxxxxxxx";
 constexpr std::string_view digits = "0123456789";
 /// The ticket of a waiter that goes ahead of all others. Every other ticket is a time.
 constexpr std::int64_t front_ticket = 1;
 
-/// In `shape`, x is a hexadecimal digit, and v one that marks a UUID's variant.
-bool has_shape(std::string_view text, std::string_view shape) {
-  return std::equal(text.begin(), text.end(), shape.begin(), shape.end(), [](char byte, char wanted) {
-    const std::string_view allowed = wanted == 'x'   ? "0123456789abcdef"
-                                     : wanted == 'v' ? "89ab"
-                                                     : std::string_view{&wanted, 1};
-    return allowed.find(byte) != allowed.npos;
-  });
-}
-
-struct Token {
-  Party party;
-  milliseconds since{0};
-  std::string client;
-};
-
-/// Empty unless this library wrote it.
-std::optional<Token> parse_token(std::string_view text) {
-  const std::string_view id = take_word(text);
-  const auto since = to_integer(take_word(text));
-  std::string_view claim = take_word(text);
-  const std::string_view role = take_word(claim, ':');
-  const std::string_view client = take_word(text);
-  const auto pid = to_integer(take_word(text));
-  const std::string_view host = take_word(text);
-  if (!has_shape(id, uuid_shape) || !since || *since < 0 || !pid) return std::nullopt;
-  return Token{{.id = std::string{id},
-                .role = std::string{role},
-                .host = std::string{host},
-                .pid = *pid,
-                .label = std::string{text},
-                .permits = to_integer(claim).value_or(1)},
-               milliseconds{*since},
-               std::string{client}};
+Party party_of(const lease::TokenFields& token) {
+  return {.id = std::string{token.id},
+          .role = std::string{token.role},
+          .host = std::string{token.host},
+          .pid = token.pid,
+          .label = std::string{token.label},
+          .permits = token.permits};
 }
 
 // Nothing marks another library's lock as one, so these go by what sets most locks apart from most data: a
@@ -126,12 +100,12 @@ LockKind Reading::kind() const {
 LockKind Reading::kind_of_sole_hold() const {
   const std::string_view token = lock_.scores.begin()->first;
   if (form_ == "h") {
-    return parse_token(token) || is_foreign_hash_lock(token, time_left_) ? LockKind::reentrant
-                                                                         : LockKind::not_a_lock;
+    return read_token(token) || is_foreign_hash_lock(token, time_left_) ? LockKind::reentrant
+                                                                        : LockKind::not_a_lock;
   }
-  if (token.starts_with(done_mark) && parse_token(token.substr(done_mark.size()))) return LockKind::done;
-  return parse_token(token) || is_foreign_string_lock(token, time_left_) ? LockKind::lock
-                                                                         : LockKind::not_a_lock;
+  if (token.starts_with(done_mark) && read_token(token.substr(done_mark.size()))) return LockKind::done;
+  return read_token(token) || is_foreign_string_lock(token, time_left_) ? LockKind::lock
+                                                                        : LockKind::not_a_lock;
 }
 
 /// A client's clock may be ahead of the server's.
@@ -140,8 +114,8 @@ Duration Reading::age(milliseconds since) const { return std::max(now_ - since, 
 Reading::Sighting Reading::sole_holder() const {
   if (kind() == LockKind::not_a_lock) return {.holder{{}, std::nullopt, time_left_}};
   const auto& [token, depth] = *lock_.scores.begin();
-  if (const auto ours = parse_token(token)) {
-    return {{ours->party, age(ours->since), time_left_, depth}, token};
+  if (const auto ours = read_token(token)) {
+    return {{party_of(*ours), age(ours->since), time_left_, depth}, token};
   }
   // With a millisecond for Redis's rounding.
   const milliseconds deadline = time_left_ ? now_ + ceil<milliseconds>(*time_left_) + 1ms : 0ms;
@@ -151,11 +125,11 @@ Reading::Sighting Reading::sole_holder() const {
 std::vector<Reading::Sighting> Reading::sharers() const {
   std::vector<Sighting> found;
   for (const auto& [member, deadline] : lock_.scores) {
-    const auto token = deadline >= now_.count() ? parse_token(member) : std::nullopt;
+    const auto token = deadline >= now_.count() ? read_token(member) : std::nullopt;
     if (!token) continue;
-    const auto granted = lock_.score('@' + token->party.id);
+    const auto granted = lock_.score('@' + std::string{token->id});
     const milliseconds since = granted ? milliseconds{std::abs(*granted)} : token->since;
-    found.push_back({{token->party, age(since), milliseconds{deadline} - now_}, member});
+    found.push_back({{party_of(*token), age(since), milliseconds{deadline} - now_}, member});
   }
   std::stable_sort(found.begin(), found.end(), [](const Sighting& one, const Sighting& other) {
     return *one.holder.held_for > *other.holder.held_for;
@@ -175,10 +149,10 @@ std::vector<Waiter> Reading::waiters() const {
     if (ticket < front_ticket) continue;
     std::string_view entry = member;
     for (int word = 0; word < 3; ++word) take_word(entry);  // form, lease and limit
-    const auto token = parse_token(take_word(entry, '\n'));
-    if (!token || -queue_.score('~' + token->client).value_or(0) <= now_.count()) continue;
+    const auto token = read_token(take_word(entry, '\n'));
+    if (!token || -queue_.score('~' + std::string{token->client}).value_or(0) <= now_.count()) continue;
     const milliseconds since = ticket == front_ticket ? token->since : milliseconds{ticket / 1000};
-    by_ticket.emplace(ticket, Waiter{token->party, age(since)});
+    by_ticket.emplace(ticket, Waiter{party_of(*token), age(since)});
   }
   std::vector<Waiter> line;
   for (auto& [ticket, waiter] : by_ticket) line.push_back(std::move(waiter));

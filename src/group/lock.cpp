@@ -31,9 +31,6 @@ class Lock final : public detail::Lock {
 
 Roster empty_roster(Kind kind, std::size_t quorum, const detail::SessionPtr& home,
                     std::string_view first_name, const LockOptions& options) {
-  if (options.max_hold && *options.max_hold < 1ms) {
-    detail::about(home, first_name, {Errc::invalid_argument, "max_hold must be at least 1 ms"}).raise();
-  }
   detail::check_name(first_name);
   Roster roster{.kind = kind, .quorum = quorum, .options = options, .home = home->core()};
   if (!roster.home->forked()) roster.tally = &roster.home->monitor().tally_of(first_name);
@@ -55,7 +52,8 @@ lease::Reporter member_reporter(const Roster& roster) {
 
 void add_seat(Roster& roster, const detail::SessionPtr& session, std::string name) {
   LockOptions options = roster.options;
-  options.max_hold.reset();  // the group's hold keeps it
+  // The group's hold keeps the limit. One that is out of range is left for the member to refuse.
+  if (options.max_hold && *options.max_hold >= 1ms) options.max_hold.reset();
   const detail::Role role = roster.kind == Kind::red_lock ? detail::Role::redlock : detail::Role::lock;
   detail::LockPtr lock = session->core()->make_lock(name, {role}, std::move(options), lease::Reporting::quiet,
                                                     member_reporter(roster));

@@ -2,16 +2,14 @@
 
 #include <utility>
 
-#include "support/text.hpp"
+#include "lease/token.hpp"
 
 namespace redislock::group {
 namespace {
 
-/// A token starts with `<uuid> <since> <role>`.
-Answer holder_of(std::string_view token) {
-  take_word(token);
-  take_word(token);
-  return take_word(token) == "redlock" ? Answer::rival : Answer::foreign;
+Answer holder_of(std::string_view value) {
+  const auto token = lease::read_token(value);
+  return token && token->role == "redlock" ? Answer::rival : Answer::foreign;
 }
 
 }  // namespace

@@ -7,6 +7,8 @@
 #include <array>
 #include <climits>
 
+#include "support/text.hpp"
+
 namespace redislock::lease {
 namespace {
 
@@ -30,6 +32,18 @@ void append(std::string& text, std::int64_t number) {
 }
 
 }  // namespace
+
+std::optional<TokenFields> read_token(std::string_view text) noexcept {
+  const std::string_view id = take_word(text);
+  const auto since = to_integer(take_word(text));
+  std::string_view claim = take_word(text);
+  const std::string_view role = take_word(claim, ':');
+  const std::string_view client = take_word(text);
+  const auto pid = to_integer(take_word(text));
+  const std::string_view host = take_word(text);
+  if (!has_shape(id, uuid_shape) || !since || *since < 0 || !pid) return std::nullopt;
+  return TokenFields{id, milliseconds{*since}, role, to_integer(claim).value_or(1), client, *pid, host, text};
+}
 
 Mint::Mint() {
   const std::string uuid = uuids_.next();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -27,6 +28,21 @@ class Token {
   std::uint16_t start_{0};
   std::uint16_t length_{0};
 };
+
+/// The parts of a token's text, as views of it.
+struct TokenFields {
+  std::string_view id;
+  milliseconds since;
+  std::string_view role;
+  std::int64_t permits;
+  std::string_view client;
+  std::int64_t pid;
+  std::string_view host;
+  std::string_view label;
+};
+
+/// Empty unless this library wrote it.
+[[nodiscard]] std::optional<TokenFields> read_token(std::string_view text) noexcept;
 
 /// Makes the tokens of one client. It is not thread-safe.
 class Mint {

@@ -2,12 +2,26 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <span>
-#include <string_view>
 #include <system_error>
 
 namespace redislock {
+namespace {
+
+constexpr std::string_view hex_digits = "0123456789abcdef";
+
+}  // namespace
+
+bool has_shape(std::string_view text, std::string_view shape) noexcept {
+  return std::ranges::equal(text, shape, [](char byte, char wanted) {
+    const std::string_view allowed = wanted == 'x'   ? hex_digits
+                                     : wanted == 'v' ? "89ab"
+                                                     : std::string_view{&wanted, 1};
+    return allowed.find(byte) != allowed.npos;
+  });
+}
 
 void Uuids::append_to(std::string& text) {
   if (used_ == random_.size()) {
@@ -21,13 +35,12 @@ void Uuids::append_to(std::string& text) {
   bytes[6] = (bytes[6] & 0x0fU) | 0x40U;
   bytes[8] = (bytes[8] & 0x3fU) | 0x80U;
 
-  constexpr std::string_view digits = "0123456789abcdef";
   std::array<char, uuid_length> uuid{};
   char* out = uuid.data();
   for (std::size_t index = 0; index < bytes.size(); ++index) {
     if (index == 4 || index == 6 || index == 8 || index == 10) *out++ = '-';
-    *out++ = digits[bytes[index] >> 4U];
-    *out++ = digits[bytes[index] & 0x0fU];
+    *out++ = hex_digits[bytes[index] >> 4U];
+    *out++ = hex_digits[bytes[index] & 0x0fU];
   }
   text.append(uuid.data(), uuid.size());
 }

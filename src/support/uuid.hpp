@@ -3,10 +3,15 @@
 #include <array>
 #include <cstddef>
 #include <string>
+#include <string_view>
 
 namespace redislock {
 
-inline constexpr std::size_t uuid_length = 36;
+inline constexpr std::string_view uuid_shape = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+inline constexpr std::size_t uuid_length = uuid_shape.size();
+
+/// In `shape`, x is a hexadecimal digit, and v one that marks a UUID's variant.
+[[nodiscard]] bool has_shape(std::string_view text, std::string_view shape) noexcept;
 
 /// Version 4 UUIDs from the system's random source, which is asked for many at a time. A forked child must
 /// not use its parent's.

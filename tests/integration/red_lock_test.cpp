@@ -295,7 +295,7 @@ TEST_P(QuorumOfAnyAge, ASilentMinorityIsAskedOnlyWhenItIsNeeded) {
       1U);
 }
 
-TEST_F(Quorum, ASilentServerIsAskedIfOthersFallSilentToo) {
+TEST_F(OldQuorum, ASilentServerIsAskedIfOthersFallSilentToo) {
   const auto clients = connect_through_proxies({.connect_timeout = 10min, .command_timeout = 10min});
   proxies[0].hold(Direction::to_client);
   ASSERT_TRUE(RedLock(clients, "other").try_acquire(default_timeout));
