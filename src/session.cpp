@@ -78,8 +78,9 @@ class LiveCore final : public Core, private lease::Host, public std::enable_shar
   std::stop_token closed() const override { return closed_.get_token(); }
 
   void shut_down() override {
-    // A grant that is on its way to a handler is given back there, so the handlers run before the wait.
     engine_.close();
+    router_.drop_claims();
+    // A grant that is on its way to a handler is given back there, so the handlers run before the wait.
     handlers_.catch_up();
     engine_.drain(options().command_timeout);
     router_.stop();

@@ -291,7 +291,7 @@ class Acquisition : public std::enable_shared_from_this<Acquisition> {
     const TimePoint absent_since = std::min(seat.core->health(seat.name).silent_since, now - outage);
     const bool absent = absent_since <= now - patience;
     if (absent) outage_since_ = std::min(outage_since_, std::max(absent_since, standing_.swept_at()));
-    awaited_->failed_a_wait = outage >= patience && is_taken(awaited_->answer);
+    awaited_->failed_a_wait = roster_->options.fair && outage >= patience && is_taken(awaited_->answer);
     if (absent || !is_taken(awaited_->answer)) stop_waiting();
     sweep();
   }

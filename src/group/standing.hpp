@@ -20,7 +20,8 @@ struct Slot {
   MemberPtr member{};
   Failure failure{};  ///< The latest.
   net::Health health{};
-  bool failed_a_wait{false};  ///< Since the last sweep. A server that refuses writes can still say "busy".
+  /// Since the last sweep. A server that refuses writes can still say "busy", and would stop a fair lock.
+  bool failed_a_wait{false};
 };
 
 /// What one call knows of all its seats, and what follows from that. It sends nothing.

@@ -41,7 +41,8 @@ Command set(const Terms& terms, const Token& token) {
   return {.verb = "SET",
           .key = terms.key,
           .arguments = {token.text(), "NX", "PX", terms.lease.count()},
-          .durability = Durability::replicas};
+          .durability = Durability::replicas,
+          .intent = net::Intent::claim};
 }
 
 Command acquire(const Terms& terms, const Token& token, IfBusy if_busy) {
@@ -50,7 +51,8 @@ Command acquire(const Terms& terms, const Token& token, IfBusy if_busy) {
           .arguments = {token.entry(), if_busy == IfBusy::queue ? waiter_lease.count() : 0},
           .helper = queue_of(terms),
           .durability = Durability::replicas,
-          .traffic = terms.options.fair ? Traffic::ordered : Traffic::ordinary};
+          .traffic = terms.options.fair ? Traffic::ordered : Traffic::ordinary,
+          .intent = net::Intent::claim};
 }
 
 Command poll(const Terms& terms, std::string_view client) {

@@ -52,6 +52,11 @@ void Node::submit(Request&& request) {
   if (!lets_backlog_grow()) Cork::note(*this);
 }
 
+Bundles Node::take_back() {
+  const std::scoped_lock lock{mutex_};
+  return backlog_.take_all({Backlog::durable, Backlog::ordered});
+}
+
 void Node::expect_no_more() {
   const std::scoped_lock lock{mutex_};
   backlog_source_ = std::min(backlog_source_, Series::Stage::last_handler);

@@ -73,6 +73,9 @@ class Node final : public Outlet {
   /// Drops every connection and makes new ones.
   void reconnect(const Failure& cause);
 
+  /// Hands over the requests for the replicas that have not been sent. The owner hears no more of them.
+  [[nodiscard]] Bundles take_back();
+
   /// Fails all requests, now and from now on, and waits for the keeper to end. It must be called once.
   void retire(const Failure& cause);
 

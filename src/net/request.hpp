@@ -28,6 +28,11 @@ enum class Traffic : std::uint8_t {
   renewal,   ///< Has a connection of its own, so that nothing holds it up.
 };
 
+enum class Intent : std::uint8_t {
+  other,
+  claim,  ///< It would take a lock, which a client that is shutting down could only give back.
+};
+
 using Argument = std::variant<std::monostate, std::string_view, std::int64_t>;
 
 /// `verb key arguments...`, or a call of a script by the convention of lua/lib/each.lua. It must be safe to
@@ -40,6 +45,7 @@ struct Command {
   Helper helper{Helper::none};
   Durability durability{Durability::primary};
   Traffic traffic{Traffic::ordinary};
+  Intent intent{Intent::other};
 };
 
 /// Whether the replicas have a write.

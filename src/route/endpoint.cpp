@@ -64,7 +64,7 @@ class SingleServer final : public Watcher {
     if (!replies) return replies.failure();
     const std::string& info = replies->front().text;
     const Lineage::Sighting sighting = lineage_.see(info, asked_at, Clock::now());
-    watchful_ |= sighting == Lineage::Sighting::deposed || lineage_.incarnation() > 0;
+    watchful_ |= sighting == Lineage::Sighting::deposed || sighting == Lineage::Sighting::successor;
     return Look{info, sighting};
   }
 

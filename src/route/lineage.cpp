@@ -40,15 +40,17 @@ Lineage::Sighting Lineage::see(std::string_view info, TimePoint asked_at, TimePo
 
   const std::string before = std::exchange(run_id_, info_field(info, "run_id"));
   const Clock::duration unseen_for = answered_at - std::exchange(last_seen_, asked_at);
-  if (before == run_id_ || info_field(info, "second_repl_offset") == "-1") return Sighting::incumbent;
-  if (!before.empty()) {
-    // A promoted server would wait for ever for the replicas of the old one, among them itself. One that has
-    // merely restarted keeps its count, since one of those replicas may be taking over.
-    if (!was_promoted(info, unseen_for)) return Sighting::incumbent;
-    ++incarnation_;
-  }
-  deposed_ = info_field(info, "master_replid2");
-  return Sighting::incumbent;
+  const bool has_ancestor = info_field(info, "second_repl_offset") != "-1";
+  const std::string known = std::exchange(ancestor_, has_ancestor ? info_field(info, "master_replid2") : "");
+  if (!has_ancestor || (before == run_id_ && known == ancestor_)) return Sighting::incumbent;
+
+  // A promoted server would wait for ever for the replicas of the old one, among them itself. One that has
+  // merely restarted keeps its count, since one of those replicas may be taking over.
+  const bool other_process = !before.empty() && before != run_id_;
+  if (other_process && !was_promoted(info, unseen_for)) return Sighting::incumbent;
+  ++incarnation_;
+  deposed_ = ancestor_;
+  return before.empty() ? Sighting::incumbent : Sighting::successor;
 }
 
 }  // namespace redislock::route

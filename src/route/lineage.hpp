@@ -16,6 +16,7 @@ class Lineage {
 
   enum class Sighting {
     incumbent,  ///< Or a server that does not say.
+    successor,  ///< It has been promoted since the last look.
     replica,
     deposed
   };
@@ -29,7 +30,8 @@ class Lineage {
 
  private:
   std::string run_id_;
-  TimePoint last_seen_;  ///< The process with that run id was alive at this time or later.
+  std::string ancestor_;  ///< Its second replication id.
+  TimePoint last_seen_;   ///< That process was alive at this time or later.
   TimePoint last_asked_;
   unsigned incarnation_{0};
   std::string deposed_;

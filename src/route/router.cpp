@@ -32,7 +32,7 @@ void Router::submit(net::Request&& request) {
 }
 
 void Router::send(net::Request&& request) {
-  if (stopped_) return refuse(std::move(request), {Errc::closed, "the client is closed"});
+  if (stopped_) return refuse(std::move(request), shut());
   if (directory_.empty()) {
     if (const Failure* cause = breaker_.admit(Clock::now())) return refuse(std::move(request), *cause);
     if (!scout_.joinable()) {
@@ -55,6 +55,20 @@ void Router::send(net::Request&& request) {
   if (directory_.clustered()) request.tag = tag_of(slot);
   request.asking = false;
   owner->submit(std::move(request));
+}
+
+void Router::drop_claims() {
+  const Cork cork;
+  const std::scoped_lock lock{mutex_};
+  net::Bundles unsent;
+  unsent.push_back(std::exchange(unrouted_, {}));
+  for (const NodePtr& node : directory_.nodes()) unsent.splice(unsent.end(), node->take_back());
+  for (std::vector<net::Request>& bundle : unsent) {
+    for (net::Request& request : bundle) {
+      const bool claim = request.command.intent == net::Intent::claim;
+      claim ? refuse(std::move(request), shut()) : send(std::move(request));
+    }
+  }
 }
 
 void Router::refuse(net::Request&& request, Failure cause) {
@@ -160,6 +174,8 @@ net::Health Router::health(std::string_view key) {
 
 void Router::came_up(const net::Node& node) {
   monitor_.record({.kind = EventKind::connected, .server = to_string(node.address())});
+  // The searches that the outage prompted may all have come too early to see who is in charge now.
+  if (missed_a_node_.exchange(false)) misplaced();
   listener_.reconnected();
 }
 
@@ -169,6 +185,7 @@ void Router::went_down(const net::Node& node, const Failure& cause) {
 }
 
 void Router::unreachable(const net::Node& node, const Failure& cause) {
+  missed_a_node_ = true;
   report(EventKind::error, to_string(node.address()), cause);
 }
 

@@ -40,10 +40,15 @@ class Router final : public Transport, private net::Node::Owner {
 
   [[nodiscard]] net::Health health(std::string_view key);
 
+  /// Fails the claims that have not been sent with `Errc::closed`.
+  void drop_claims();
+
   /// Ends its threads. Requests fail with `Errc::closed`.
   void stop();
 
  private:
+  [[nodiscard]] static Failure shut() { return {Errc::closed, "the client is closed"}; }
+
   void answered(net::Node& node, net::Request&& request, const net::Response& response) override;
   void answer_together(const std::function<void()>& answer) override { listener_.answer_together(answer); }
   void came_up(const net::Node& node) override;
@@ -79,6 +84,7 @@ class Router final : public Transport, private net::Node::Owner {
   std::string standing_channel_;
   std::atomic<std::size_t> under_way_{0};
   std::atomic<bool> counted_replicas_{false};
+  std::atomic<bool> missed_a_node_{false};
 
   std::mutex mutex_;
   Directory directory_;

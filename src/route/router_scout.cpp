@@ -29,7 +29,7 @@ void Router::stop() {
   for (net::Request& request : std::exchange(unrouted_, {})) send(std::move(request));
   const std::vector<NodePtr> nodes = directory_.nodes();
   lock.unlock();
-  for (const NodePtr& node : nodes) node->retire({Errc::closed, "the client is closed"});
+  for (const NodePtr& node : nodes) node->retire(shut());
 }
 
 void Router::want_new_map() {

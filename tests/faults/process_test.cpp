@@ -304,6 +304,24 @@ TEST_F(Shutdown, InTheBackgroundIsAwaitedAtExit) {
   EXPECT_THAT(keys(server), IsEmpty());
 }
 
+TEST_F(Shutdown, NeitherSendsNorAwaitsAnAcquireThatHadNoConnectionYet) {
+  // The first connection finds the primary, and the second is for requests.
+  for (const int stuck_at : {1, 2}) {
+    const Trap trap = proxy.once(Fault::hold_reply, [stuck_at, seen = 0](const Command& command) mutable {
+      return command[0] == "INFO" && ++seen == stuck_at;
+    });
+    std::optional<Client> slow{std::in_place, proxy.url(),
+                               ClientOptions{.connect_timeout = 10min, .command_timeout = 10min}};
+    Handled<Acquired> pending = start_acquire(RedisLock{*slow, "name"}, forever);
+    ASSERT_TRUE(trap.wait());
+    const std::future<void> gone = std::async(std::launch::async, [&] { slow.reset(); });
+    EXPECT_EQ(gone.wait_for(default_timeout), std::future_status::ready);
+    proxy.pass();
+    EXPECT_EQ(pending.get().error, Errc::closed);
+  }
+  EXPECT_EQ(proxy.count(mentions("name")), 0U);
+}
+
 TEST_F(Shutdown, IsBoundedWhenTheServerHangs) {
   const Stopwatch stopwatch;
   {

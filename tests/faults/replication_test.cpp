@@ -256,11 +256,18 @@ TEST_F(Replication, AnEndpointThatSwingsBackToTheDeposedPrimaryGetsNothingThere)
   EXPECT_TRUE(RedisLock(client, "other").try_acquire(default_timeout));
 }
 
-TEST_F(Replication, NorDoesAClientThatStartedAfterThePromotion) {
-  promote_replica();
+TEST_F(Replication, NorDoesAClientThatNeverSawItInCharge) {
   endpoint.retarget(replica.port());
-  const Client latecomer{endpoint.url()};
-  ASSERT_TRUE(RedisLock(latecomer, "other").try_acquire(default_timeout));
+  const auto connects = std::make_shared<std::atomic<int>>(0);
+  const auto count = [connects](const Event& event) {
+    *connects += event.kind == EventKind::connected ? 1 : 0;
+  };
+  const Client latecomer{endpoint.url(), {.observer = count}};
+  EXPECT_FAILS(RedisLock(latecomer, "other").try_acquire(), Errc::unavailable);
+  promote_replica();
+  // It connects anew once it has looked at the promoted server.
+  ASSERT_TRUE(eventually(
+      [&] { return RedisLock(latecomer, "other").try_acquire(default_timeout) && *connects > 1; }));
 
   endpoint.retarget(primary.port());
   endpoint.cut();

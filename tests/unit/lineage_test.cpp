@@ -32,9 +32,10 @@ class LineageTest : public ::testing::Test {
   bool is_a_promotion(std::string_view info, Clock::duration unseen_for) {
     lineage = {};
     see(original);
-    see(info, unseen_for);
-    EXPECT_EQ(lineage.deposed(), lineage.incarnation() == 0 ? "" : "first");
-    return lineage.incarnation() > 0;
+    const bool promotion = see(info, unseen_for) == Sighting::successor;
+    EXPECT_EQ(lineage.deposed(), promotion ? "first" : "");
+    EXPECT_EQ(lineage.incarnation(), promotion ? 1U : 0U);
+    return promotion;
   }
 
   int looks_that_refuse_the_original(Clock::duration spacing) {
@@ -56,6 +57,13 @@ TEST_F(LineageTest, TellsAPromotedReplicaFromARestartedPrimary) {
   EXPECT_TRUE(is_a_promotion(heir("redis_version:6.2.6\r\nuptime_in_seconds:3\r\n"), 1h));
 }
 
+TEST_F(LineageTest, NoticesAFailbackThatItDidNotSeeBegin) {
+  see(original);
+  EXPECT_EQ(see("role:master\r\nrun_id:a\r\nmaster_replid:third\r\nmaster_replid2:second\r\n"),
+            Sighting::successor);
+  EXPECT_EQ(see(promoted), Sighting::deposed);
+}
+
 TEST_F(LineageTest, TakesBackADeposedPrimaryThatItHasSeenAloneForAMinute) {
   see(original);
   see(promoted);
@@ -71,7 +79,7 @@ TEST_F(LineageTest, BeginsThatMinuteAgainAtEachSightOfTheSuccessor) {
     EXPECT_EQ(see(original, 5s), Sighting::deposed);
     EXPECT_EQ(see(promoted), Sighting::incumbent);
   }
-  EXPECT_EQ(lineage.incarnation(), 0U);
+  EXPECT_EQ(lineage.incarnation(), 1U);
 }
 
 TEST_F(LineageTest, DoesNotCountTheTimeInWhichItSawNothing) {
@@ -83,7 +91,7 @@ TEST_F(LineageTest, LearnsNothingFromAReplicaOrARefusal) {
   see(promoted);
   EXPECT_EQ(see("role:slave\r\nrun_id:a\r\nmaster_replid:second\r\n"), Sighting::replica);
   EXPECT_EQ(see("NOPERM this user has no permissions"), Sighting::incumbent);
-  EXPECT_EQ(lineage.incarnation(), 0U);
+  EXPECT_EQ(lineage.incarnation(), 1U);
   EXPECT_EQ(lineage.deposed(), "first");
 }
 
