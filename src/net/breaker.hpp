@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 
 #include "support/backoff.hpp"
 #include "support/basics.hpp"
@@ -20,6 +21,12 @@ class Breaker {
     demanded_ = true;
     next_probe_ = now;
     return nullptr;
+  }
+
+  /// Whether to try again before tripping. One connection can be cut as it opens, by a server that is well.
+  [[nodiscard]] bool pardons(const Failure& failure, TimePoint started, TimePoint now) {
+    return !failure_ && failure.code == Errc::unavailable && now - started < quick &&
+           !std::exchange(pardoned_, true);
   }
 
   /// Takes the failure of an attempt that began at `started`.
@@ -42,6 +49,7 @@ class Breaker {
   std::optional<Failure> failure_;
   bool hangs_{false};
   bool demanded_{false};
+  bool pardoned_{false};
   TimePoint quiet_until_;
   TimePoint next_probe_;
   Backoff backoff_;

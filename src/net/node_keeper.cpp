@@ -152,7 +152,7 @@ void Node::open_lane(Lane& lane, std::unique_lock<Mutex>& lock, const std::stop_
       return;
     }
     if (up_) drop_connections(facts.failure());
-    give_up(facts.failure(), started);
+    if (!breaker_.pardons(facts.failure(), started, Clock::now())) give_up(facts.failure(), started);
     return;
   }
 
@@ -183,9 +183,9 @@ void Node::open_subscriber(std::unique_lock<Mutex>& lock, const std::stop_token&
   subscriber_up_ = static_cast<bool>(connection);
   if (connection) subscriber_->attach(std::move(*connection));
 
-  // The subscriber is the one connection that is always read, so it is the first to know of a restart.
-  if (!std::exchange(subscriber_lost_, false)) return;
-  Cork::defer([this] { shared_.owner.interrupted(); });
+  // The subscriber is the one connection that is always read, so it is the first to know of a restart. Of one
+  // that came before it was open, only the lanes can tell.
+  if (std::exchange(subscriber_lost_, false)) Cork::defer([this] { shared_.owner.interrupted(); });
   for (Lane& lane : lanes_) {
     if (lane.state != Lane::State::idle) continue;
     const auto received = lane.connection->receive(lane.replies, Patience::none);

@@ -152,11 +152,10 @@ TEST_F(Dns, AClientLeavesADemotedServerForTheNamesNewAddress) {
 
 TEST_F(Dns, ASlowLookupStallsNeitherRenewalNorShutdown) {
   const Client client{url + "?connect_timeout=1h"};
-  const LockGuard rivals{RedisLock{Client{server.url()}, "busy"}};
   LockGuard guard{RedisLock{client, "name", {.lease = 3s}}};
+  ASSERT_TRUE(eventually([&] { return server.info("pubsub_channels") == "1"; }));
   zone.hang();
-  // The first wait makes the client open its subscription.
-  const Contender waiter{RedisLock{client, "busy"}};
+  server.command({"CLIENT", "KILL", "TYPE", "pubsub"});  // so that it dials again
   ASSERT_TRUE(eventually([&] { return zone.hanging() > 0; }));
 
   ASSERT_TRUE(eventually([&] { return guard.remaining() < 2500ms; }));

@@ -203,6 +203,22 @@ TEST_F(Renewal, AllHoldsAreCheckedAfterAReconnect) {
   EXPECT_TRUE(kept.held());
 }
 
+TEST_F(Renewal, SoAreTheyIfTheSubscriptionWasNotOpenYet) {
+  // The dials are the scout's, the first lane's and the subscriber's.
+  std::promise<void> cut;
+  const auto hold_up_the_third = [dials = std::make_shared<std::atomic<int>>(0),
+                                  done = cut.get_future().share()] {
+    if (++*dials == 3) done.wait();
+    return Credentials{};
+  };
+  const LockGuard gone{
+      RedisLock{Client{proxy.url(), {.credentials = hold_up_the_third}}, "gone", {.lease = 10min}}};
+  server.command({"DEL", "gone"});
+  proxy.cut();
+  cut.set_value();
+  EXPECT_TRUE(fires(gone.lost()));
+}
+
 TEST_F(Renewal, ASlowLossCallbackDelaysNoRenewalAndNoOtherNotice) {
   const LockGuard renewed{RedisLock{client, "renewed", {.lease = 1500ms}}};
   const LockGuard first{RedisLock{client, "first", {.lease = 500ms, .watchdog = false}}, 5s};

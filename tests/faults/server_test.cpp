@@ -129,6 +129,15 @@ TEST_F(Outage, AReconnectGoesUnnoticed) {
   }
 }
 
+TEST_F(Outage, NorDoesAConnectionThatIsCutAsItOpens) {
+  LockGuard guard{RedisLock{client, "name"}};
+  ASSERT_TRUE(is_fully_connected(proxy));
+  const Trap trap = proxy.once(Fault::drop_reply, ends_vetting);
+  proxy.cut();
+  EXPECT_EQ(guard.release(), Release::released);
+  EXPECT_TRUE(trap.sprung());
+}
+
 TEST_F(Outage, ABusyOrLoadingServerIsWaitedFor) {
   for (const char* refusal : {"-BUSY Redis is busy running a script\r\n", "-LOADING the dataset\r\n"}) {
     const Trap trap = proxy.replace_reply(is_command("SET"), refusal);

@@ -66,6 +66,13 @@ bool has_waiters(const Client& client, std::string_view name, std::size_t count)
   return eventually([&] { return client.inspect(name).waiters.size() == count; });
 }
 
+bool ends_vetting(const Command& command) { return command.size() > 1 && command[1] == "return 1"; }
+
+bool is_fully_connected(const Proxy& proxy) {
+  return eventually(
+      [&] { return proxy.count(ends_vetting) == 5 && proxy.count(is_command("SUBSCRIBE")) == 1; });
+}
+
 bool fires(const std::stop_token& token, std::chrono::nanoseconds timeout) {
   return eventually([&] { return token.stop_requested(); }, timeout);
 }

@@ -84,6 +84,12 @@ CommandMatcher is_script(const net::Script& script);
 /// Waits until Redis has exactly `count` waiters queued for `name`.
 [[nodiscard]] bool has_waiters(const Client& client, std::string_view name, std::size_t count);
 
+/// Matches the last command with which a client vets a new connection.
+bool ends_vetting(const Command& command);
+
+/// Waits until the one client of `proxy` has made all its connections, which it does in the background.
+[[nodiscard]] bool is_fully_connected(const Proxy& proxy);
+
 /// Waits for a token such as `LockGuard::lost()`.
 [[nodiscard]] bool fires(const std::stop_token& token, std::chrono::nanoseconds timeout = default_timeout);
 
