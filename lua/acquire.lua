@@ -29,7 +29,7 @@ return each(2, function(entry, waiter_lease)
     verdict, state = holds.judge(claim)
     verdict = crowded and verdict == "free" and "busy" or verdict
   elseif crowded and verdict == "busy" and claim.companion and claim.role == "write" then
-    verdict = waiters.has_other_upgrader(entry) and { err = "DEADLOCK another reader is waiting to upgrade" }
+    verdict = waiters.has_other_upgrader(claim) and { err = "DEADLOCK another reader is waiting to upgrade" }
       or verdict
   end
 

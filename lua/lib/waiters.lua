@@ -93,10 +93,11 @@ function waiters.head()
   return entry, tonumber(ticket) or 0
 end
 
--- Two readers that both wait to upgrade would wait for each other.
-function waiters.has_other_upgrader(entry)
-  for _, other in ipairs(redis.call("ZRANGEBYSCORE", QUEUE_KEY, FRONT, FRONT)) do
-    if other ~= entry and alive_until(tokens.claim(other).client) > clock.ms then
+-- Two readers that both wait to upgrade would wait for each other. Two upgrades of one read hold would not.
+function waiters.has_other_upgrader(claim)
+  for _, entry in ipairs(redis.call("ZRANGEBYSCORE", QUEUE_KEY, FRONT, FRONT)) do
+    local other = tokens.claim(entry)
+    if other.companion ~= claim.companion and alive_until(other.client) > clock.ms then
       return true
     end
   end

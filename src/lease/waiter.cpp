@@ -195,6 +195,7 @@ void Waiter::take_grant(const net::Response& response) {
   const TimePoint valid_until = sent_ + lease - drift(lease);
   std::optional<Failure> failure = protocol::failure_of(response, "");
   if (!failure && engine_.now() < valid_until) {
+    if (!terms_->exclusive() && reenter()) return;  // A call of the same owner was granted meanwhile.
     if (question_ != Question::set && ticket_ == 0) engine_.note_free(terms_->key);
     return win(valid_until, Hold::next_renewal(sent_, lease));
   }
@@ -281,12 +282,21 @@ void Waiter::suffer(const Failure& failure) {
     return ask();
   }
   if (!may_pass(failure.code) && !review_) return fail(failure);
-  outage_since_ = std::min(outage_since_, std::max(since_, room_->vigil().note_outage(sent_)));
-  const Duration patience = review_ ? forever : engine_.options().outage_timeout;
-  const TimePoint give_up = std::min(deadline_, outage_since_ + patience);
+  const TimePoint began = room_->vigil().note_outage(sent_);
+  // A failure can take a second, so those in line must not each wait for one of their own.
+  while (Waiter* next = room_->next_in_line()) {
+    if (engine_.now() < next->end_of_patience(began)) break;
+    next->fail(failure);
+  }
+  outage_since_ = std::min(outage_since_, began);
+  const TimePoint give_up = std::min(deadline_, end_of_patience(outage_since_));
   if (engine_.now() >= give_up) return fail(failure);
   state_ = State::pausing;
   engine_.timers().set(*this, std::min(give_up, engine_.now() + backoff_.next()));
+}
+
+TimePoint Waiter::end_of_patience(TimePoint outage_began) const {
+  return std::max(since_, outage_began) + (review_ ? forever : engine_.options().outage_timeout);
 }
 
 void Waiter::fail(const Failure& failure) {

@@ -103,6 +103,15 @@ TEST_F(Replication, GrantsThatAreRolledBackInTurnDoNotLookLikeContention) {
   EXPECT_FAILS(other.get(), Errc::not_replicated, "name");
 }
 
+TEST_F(Replication, ALineDoesNotWaitForAMissingReplicaOneByOne) {
+  // A WAIT of a second for each would take 100 s.
+  const RedisLock strict{Client{primary.url(), {.outage_timeout = 500ms, .replica_acks = 1}}, "name"};
+  replica.pause();
+  std::deque<Contender> line;
+  while (line.size() < 100) line.emplace_back(strict);
+  EXPECT_FAILS(line.back().get(), Errc::not_replicated, "name");
+}
+
 TEST_F(Replication, ABacklogDoesNotWaitForAMissingReplicaBatchByBatch) {
   // A WAIT of 4 s for each three batches would take a minute.
   constexpr int calls = 12'000;
@@ -326,6 +335,7 @@ TEST_F(NoReplicas, CostNoWaitAndOnlyAnOccasionalQuestion) {
   EXPECT_EQ(proxy.count(is_command("WAIT")), 0U);
   EXPECT_LE(static_cast<long>(proxy.count(is_command("ROLE"))), stopwatch.elapsed() / 250ms + 4);
 
+  ASSERT_TRUE(is_fully_connected(proxy));
   proxy.forget_commands();
   std::this_thread::sleep_for(600ms);
   EXPECT_EQ(proxy.count(is_command("ROLE")) + proxy.count(is_command("INFO")), 0U);

@@ -4,6 +4,7 @@
 #include <shared_mutex>
 #include <thread>
 
+#include "support/handled.hpp"
 #include "support/primitives.hpp"
 #include "support/suite.hpp"
 
@@ -300,6 +301,25 @@ TEST_F(ReadWrite, ASecondUpgradeFailsAtOnce) {
   EXPECT_EQ(second.release(), Release::released);
   EXPECT_EQ(third.release(), Release::released);
   EXPECT_TRUE(upgrade.get());
+}
+
+TEST_F(ReadWrite, AnOwnersConcurrentCallsShareOneHoldOnEachSide) {
+  const ReadWriteLock lock{client, "name", {.reentrant = true}};
+  const Owner owner = Owner::unique();
+  LockGuard other{theirs.read()};
+  proxy.hold();
+  std::array reads{start_acquire(lock.read().owned_by(owner), forever),
+                   start_acquire(lock.read().owned_by(owner), forever)};
+  proxy.pass();
+  const std::array reading{reads[0].get(), reads[1].get()};
+  EXPECT_EQ(reading[0].guard.fencing_token(), reading[1].guard.fencing_token());
+
+  std::array writes{start_acquire(lock.write().owned_by(owner), forever),
+                    start_acquire(lock.write().owned_by(owner), forever)};
+  ASSERT_TRUE(has_waiters(rival, "name", 2));
+  other.release();
+  const std::array writing{writes[0].get(), writes[1].get()};
+  EXPECT_TRUE(writing[0].guard.held() && writing[1].guard.held());
 }
 
 TEST_F(ReadWrite, AnUpgradeThatTimedOutLeavesTheWayClear) {
