@@ -112,7 +112,7 @@ TEST_F(Multi, StandsInLineBehindItsClientsOtherCallsWithoutAsking) {
 }
 
 TEST_F(Multi, CostsOneRoundTripEachWay) {
-  const MultiLock lock{client, {"a", "b", "c", "d", "e"}};
+  const MultiLock lock{client, {"acct:1", "acct:2", "acct:3", "acct:4", "acct:5"}};
   ASSERT_TRUE(lock.try_acquire());  // connects, and loads the script
 
   // With every reply held back, only what the first round sends can reach the server.
@@ -122,7 +122,7 @@ TEST_F(Multi, CostsOneRoundTripEachWay) {
   proxy.forget_commands();
   proxy.pass();
   LockGuard guard = taker.get();
-  EXPECT_EQ(proxy.count(mentions("c")), 0U);
+  EXPECT_EQ(proxy.count(mentions("acct:")), 0U);
   proxy.hold(Direction::to_client);
   guard.async_release();
   EXPECT_TRUE(eventually([&] { return keys(server).empty(); }));

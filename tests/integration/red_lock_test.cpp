@@ -241,9 +241,10 @@ TEST_F(Quorum, TakesAndCleansUpEveryServer) {
 }
 
 TEST_F(Quorum, AsksAllServersAtOnceWithOneCommandEachWay) {
-  const RedLock lock{connect_through_proxies(), "name"};
-  ASSERT_TRUE(lock.try_acquire());  // connects, and loads the script
-  ASSERT_TRUE(ends_up_on({}));
+  const std::vector<Client> clients = connect_through_proxies();
+  const RedLock lock{clients, "name"};
+  // This connects and loads the script, and unlike a Redlock leaves no request under way.
+  for (const Client& client : clients) ASSERT_TRUE(RedisLock(client, "other").try_acquire(default_timeout));
   for (Proxy& proxy : proxies) {
     proxy.forget_commands();
     proxy.hold(Direction::to_client);
@@ -281,7 +282,9 @@ TEST_P(QuorumOfAnyAge, ASilentMinorityIsAskedOnlyWhenItIsNeeded) {
   proxies[0].hold(Direction::to_client);
   ASSERT_TRUE(RedLock(clients, "other").try_acquire(default_timeout));
   std::this_thread::sleep_for(group::patience);
-  ASSERT_TRUE(lock.try_acquire());
+  LockGuard guard = lock.try_acquire().value();
+  ASSERT_TRUE(ends_up_on({1, 2, 3, 4}));
+  guard.release();
   ASSERT_TRUE(ends_up_on({}));
 
   servers[1].kill();
@@ -622,15 +625,16 @@ TEST_F(OldQuorum, NorDoesAWaiterReenterWhatItOrItsOwnerHasKept) {
   const std::size_t unused = order[0], restarted = order[1], obstacle = order[4];
   const auto three = [&] {
     const auto all = urls();
-    return RedLock{connect({all[unused], all[restarted], all[obstacle]}), "name", {.reentrant = true}};
+    return connect({all[unused], all[restarted], all[obstacle]});
   };
-  occupy({unused});
-  const LockGuard holder{three()};
-  vacate({unused});
+  std::vector<Client> holders = three();
+  holders[0].close();
+  std::swap(holders[0], holders[1]);  // The first client has the timers.
+  const LockGuard holder{RedLock{holders, "name", {.reentrant = true}}};
   do servers[restarted].restart();
   while (run_id(restarted) > run_id(obstacle));
 
-  const RedLock lock = three();
+  const RedLock lock{three(), "name", {.reentrant = true}};
   EXPECT_FALSE(start_acquire(lock, 300ms).get().guard.held());
   const Lockable request = lock.owned_by(Owner::unique());
   Handled<Acquired> waiter = start_acquire(request, 1s);
