@@ -69,6 +69,8 @@ class Waiter final : public Task, public Link<Waiter> {
   void park(const protocol::Status& status);
   void win(TimePoint valid_until, TimePoint renew_at);
   void suffer(const Failure& failure);
+  /// Asks again after a pause, or gives up.
+  void ride_out(const Failure& failure);
   [[nodiscard]] TimePoint end_of_patience(TimePoint outage_began) const;
   void fail(const Failure& failure);
   void leave();

@@ -32,7 +32,9 @@ void Router::submit(net::Request&& request) {
 }
 
 void Router::send(net::Request&& request) {
-  if (stopped_) return refuse(std::move(request), shut());
+  if (stopped_ || (claims_dropped_ && request.command.intent == net::Intent::claim)) {
+    return refuse(std::move(request), shut());
+  }
   if (directory_.empty()) {
     if (const Failure* cause = breaker_.admit(Clock::now())) return refuse(std::move(request), *cause);
     if (!scout_.joinable()) {
@@ -63,11 +65,9 @@ void Router::drop_claims() {
   net::Bundles unsent;
   unsent.push_back(std::exchange(unrouted_, {}));
   for (const NodePtr& node : directory_.nodes()) unsent.splice(unsent.end(), node->take_back());
+  claims_dropped_ = true;
   for (std::vector<net::Request>& bundle : unsent) {
-    for (net::Request& request : bundle) {
-      const bool claim = request.command.intent == net::Intent::claim;
-      claim ? refuse(std::move(request), shut()) : send(std::move(request));
-    }
+    for (net::Request& request : bundle) send(std::move(request));
   }
 }
 

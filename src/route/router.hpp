@@ -40,7 +40,7 @@ class Router final : public Transport, private net::Node::Owner {
 
   [[nodiscard]] net::Health health(std::string_view key);
 
-  /// Fails the claims that have not been sent with `Errc::closed`.
+  /// Claims that have yet to be sent, or sent again, fail with `Errc::closed` from now on.
   void drop_claims();
 
   /// Ends its threads. Requests fail with `Errc::closed`.
@@ -92,6 +92,7 @@ class Router final : public Transport, private net::Node::Owner {
   net::Breaker breaker_;                ///< For the first map.
   TimePoint silent_since_{never};       ///< The same.
   bool stale_{false};
+  bool claims_dropped_{false};
   bool stopped_{false};
   TimePoint next_discovery_;
   std::set<std::string, std::less<>> warnings_;

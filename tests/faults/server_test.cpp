@@ -105,6 +105,16 @@ TEST_F(Outage, EndsEveryEndlessWaitAfterTheOutageTimeout) {
   for (Contender& waiter : waiters) EXPECT_FAILS(waiter.get(), Errc::unavailable);
 }
 
+TEST_F(Outage, OfACallWhoseLeaseIsTooShortIsNotThatOfTheLine) {
+  const Client impatient{proxy.url(), {.outage_timeout = 500ms}};
+  ASSERT_TRUE(RedisLock(impatient, "name").try_acquire(default_timeout));
+  proxy.delay(20ms);
+  Handled<Acquired> hasty = start_acquire(RedisLock{impatient, "name", {.lease = 5ms}}, forever);
+  Handled<Acquired> behind = start_acquire(RedisLock{impatient, "name"}, forever);
+  EXPECT_EQ(hasty.get().error, Errc::unavailable);
+  EXPECT_TRUE(behind.get().guard.held());
+}
+
 TEST_F(Outage, TwoShortOnesDoNotAddUp) {
   const Client impatient{proxy.url(), {.outage_timeout = 2500ms}};
   LockGuard holder{RedisLock{rival, "name"}};
