@@ -69,7 +69,7 @@ class Lockable {
   }
 
   /// The same lock, with `owner` in place of the calling thread as the one who may re-enter it.
-  [[nodiscard]] Lockable owned_by(Owner owner) const {
+  [[nodiscard]] Lockable owned_by(Owner owner) const& {
     Lockable copy{*this};
     copy.owner_ = owner;
     return copy;
@@ -192,6 +192,9 @@ namespace detail {
 class Primitive : public Lockable {
  public:
   explicit Primitive(Lockable lock) : Lockable{std::move(lock)} {}
+
+  using Lockable::owned_by;
+  [[nodiscard]] Primitive owned_by(Owner owner) const&& { return Primitive{Lockable::owned_by(owner)}; }
 
   using Lockable::lock;
   using Lockable::try_lock;

@@ -12,8 +12,8 @@
 
 namespace redislock {
 
-/// Many readers or one writer. Each reader has a lease of its own. Waiters are served in arrival order, a
-/// run of readers together, so a waiting writer bars new readers and neither side starves.
+/// Many readers or one writer. Each reader has a lease of its own. Redis serves waiters in arrival order,
+/// a run of readers together, so a waiting writer bars new readers and neither side starves.
 ///
 ///     redislock::ReadWriteLock config{client, "config"};
 ///     redislock::LockGuard reading{config.read()};
@@ -63,23 +63,27 @@ class ReadWriteLock : public detail::Primitive {
     return try_upgrade(reading, {}, {}, error);
   }
 
-  void lock_shared() const { read_.lock(); }
-  void lock_shared(std::error_code& error) const { read_.lock(error); }
-  [[nodiscard]] bool try_lock_shared() const { return read_.try_lock(); }
-  [[nodiscard]] bool try_lock_shared(std::error_code& error) const { return read_.try_lock(error); }
-  [[nodiscard]] bool try_lock_shared_for(Duration wait) const { return read_.try_lock_for(wait); }
-  [[nodiscard]] bool try_lock_shared_for(Duration wait, std::error_code& error) const {
+  void lock_shared() const& { read_.lock(); }
+  void lock_shared(std::error_code& error) const& { read_.lock(error); }
+  [[nodiscard]] bool try_lock_shared() const& { return read_.try_lock(); }
+  [[nodiscard]] bool try_lock_shared(std::error_code& error) const& { return read_.try_lock(error); }
+  [[nodiscard]] bool try_lock_shared_for(Duration wait) const& { return read_.try_lock_for(wait); }
+  [[nodiscard]] bool try_lock_shared_for(Duration wait, std::error_code& error) const& {
     return read_.try_lock_for(wait, error);
   }
   template <class Clock, class Span>
-  [[nodiscard]] bool try_lock_shared_until(std::chrono::time_point<Clock, Span> deadline) const {
+  [[nodiscard]] bool try_lock_shared_until(std::chrono::time_point<Clock, Span> deadline) const& {
     return read_.try_lock_until(deadline);
   }
   template <class Clock, class Span>
   [[nodiscard]] bool try_lock_shared_until(std::chrono::time_point<Clock, Span> deadline,
-                                           std::error_code& error) const {
+                                           std::error_code& error) const& {
     return read_.try_lock_until(deadline, error);
   }
+  void lock_shared(auto&&...) const&& = delete;
+  bool try_lock_shared(auto&&...) const&& = delete;
+  bool try_lock_shared_for(auto&&...) const&& = delete;
+  bool try_lock_shared_until(auto&&...) const&& = delete;
   void unlock_shared() const noexcept { read_.unlock(); }
 
  private:

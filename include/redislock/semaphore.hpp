@@ -35,11 +35,12 @@ class Semaphore : public detail::Primitive {
 
   /// `count` permits, taken and returned together. No I/O. Throws `Errc::invalid_argument` unless `count` is
   /// from 1 to 1,000,000,000. What `permits(3).lock()` takes stays until `permits(3).unlock()`.
-  [[nodiscard]] Lockable permits(std::int64_t count) const {
+  [[nodiscard]] Lockable permits(std::int64_t count) const& {
     return with_permits(count, share(session_, name_, count, limit_, options_));
   }
+  [[nodiscard]] Primitive permits(std::int64_t count) const&& { return Primitive{permits(count)}; }
   /// Empty if `error` is set.
-  [[nodiscard]] std::optional<Lockable> permits(std::int64_t count, std::error_code& error) const {
+  [[nodiscard]] std::optional<Lockable> permits(std::int64_t count, std::error_code& error) const& {
     return detail::capture(error, [&] { return std::optional{permits(count)}; });
   }
 

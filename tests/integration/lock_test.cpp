@@ -16,18 +16,28 @@ using ::testing::MatchesRegex;
 using ::testing::StartsWith;
 
 template <class T>
-concept LocksWithoutAGuard = requires(T&& lock) {
+concept Locks = requires(T&& lock) {
   std::forward<T>(lock).lock();
-}
-|| requires(T&& lock) { std::forward<T>(lock).try_lock(); }
-|| requires(T&& lock) { std::forward<T>(lock).try_lock_for(1s); };
+};
 
-template <class... Primitives>
-constexpr bool need_a_name = (... &&
-                              (LocksWithoutAGuard<const Primitives&> && !LocksWithoutAGuard<Primitives>));
+template <class T>
+concept Tries = requires(T&& lock) {
+  std::forward<T>(lock).try_lock_for(1s);
+};
 
+template <class T>
+concept Shares = requires(T&& lock) {
+  std::forward<T>(lock).lock_shared();
+};
+
+template <class... Kinds>
+constexpr bool need_a_name = (... && (Locks<Kinds&> && Tries<Kinds&> && !Locks<Kinds> && !Tries<Kinds>));
+
+static_assert(Shares<ReadWriteLock&> && !Shares<ReadWriteLock>);
 static_assert(need_a_name<RedisLock, ReadWriteLock, Semaphore, MultiLock, RedLock,
-                          decltype(std::declval<ReadWriteLock>().read())>);
+                          decltype(std::declval<ReadWriteLock>().read()),
+                          decltype(std::declval<Semaphore>().permits(2)),
+                          decltype(std::declval<RedisLock>().owned_by({}))>);
 
 using Lock = ProxiedServer;
 
