@@ -1,7 +1,7 @@
 #pragma once
 
 #include <memory>
-#include <redislock/detail/faces.hpp>
+#include <redislock/detail/blocker.hpp>
 
 #include "support/basics.hpp"
 

@@ -5,7 +5,6 @@
 #include <future>
 #include <new>
 #include <optional>
-#include <redislock/detail/faces.hpp>
 
 #include "support/cork.hpp"
 #include "support/thread.hpp"

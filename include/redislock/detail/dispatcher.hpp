@@ -13,4 +13,7 @@ class Dispatcher {
   ~Dispatcher() = default;
 };
 
+/// For calls that have no running client behind them. They share one thread, which comes and goes.
+[[nodiscard]] Dispatcher& detached_dispatcher() noexcept;
+
 }  // namespace redislock::detail

@@ -2,46 +2,14 @@
 
 // The two ways to get a completion to a user: block their thread, or run their handler.
 
-#include <atomic>
-#include <cstdint>
 #include <memory>
 #include <optional>
+#include <redislock/detail/blocker.hpp>
 #include <redislock/detail/core.hpp>
 #include <stop_token>
 #include <utility>
 
 namespace redislock::detail {
-
-/// Parks one thread for one call. What the call sends between construction and `wait` is held back, so
-/// that the thread can do the I/O itself if a connection is idle.
-class Blocker {
- public:
-  Blocker() noexcept;
-  Blocker(const Blocker&) = delete;
-  Blocker& operator=(const Blocker&) = delete;
-  ~Blocker();
-
-  void wait() noexcept;
-  void wake() noexcept;
-
- private:
-  std::atomic<std::uint32_t> state_{0};
-  bool corked_{true};
-};
-
-/// Says that this thread is running one of a series of handlers, whose requests had best leave together.
-class Series {
- public:
-  enum class Stage : std::uint8_t { none, last_handler, more_to_come };
-
-  explicit Series(Stage stage) noexcept;
-  Series(const Series&) = delete;
-  Series& operator=(const Series&) = delete;
-  ~Series();
-
- private:
-  Stage outer_;
-};
 
 /// Calls `start` with a completion, and returns what that is given.
 template <class Value, class Start>
@@ -79,8 +47,5 @@ Function<void(Value)> dispatched(Dispatcher& dispatcher, Handler handler) {
     (*boxed)(std::move(value));
   });
 }
-
-/// For calls that have no running client behind them. They share one thread, which comes and goes.
-[[nodiscard]] Dispatcher& detached_dispatcher() noexcept;
 
 }  // namespace redislock::detail
