@@ -24,6 +24,7 @@ enum class Kind {
   fair,
   multi,
   election,
+  load,
   read,
   write,
   upgrade,
@@ -47,6 +48,7 @@ const std::vector<Job> jobs{{Kind::lock, "lock", {"a"}},
                             {Kind::fair, "fair", {"b"}},
                             {Kind::multi, "multi", {"b", "a"}},
                             {Kind::election, "election", {"leader"}},
+                            {Kind::load, "load", {"cache"}},
                             {Kind::read, "read", {"config"}, 1, 1000},
                             {Kind::write, "write", {"config"}, 1000, 1000},
                             {Kind::upgrade, "upgrade", {"config"}, 1000, 1000},
@@ -101,6 +103,8 @@ class Actor {
       } else if (job_.kind == Kind::election) {
         const auto lead = [&](const std::stop_token&, const LockGuard& guard) { work(guard); };
         LeaderElection{client, names_[0], {.lease = lease}}.campaign(lead, some_wait(), error);
+      } else if (job_.kind == Kind::load) {
+        fill_a_cache(client, error);
       } else if (job_.kind == Kind::upgrade || job_.kind == Kind::downgrade) {
         change_sides(ReadWriteLock{client, names_[0], {.lease = lease}}, error);
       } else {
@@ -184,18 +188,36 @@ class Actor {
     return fmt::format("{{{}}}{}:{}", names_[0], job_.label, id);
   }
 
+  /// The value is never found, so every call loads.
+  void fill_a_cache(const Client& client, std::error_code& error) {
+    const auto load = [&](const LockGuard& guard) {
+      work(guard);
+      return true;
+    };
+    const auto miss = [] { return std::optional<bool>{}; };
+    static_cast<void>(load_once(client, names_[0], miss, load, some_wait(), {.lease = lease}, error));
+  }
+
+  /// A waiter that missed the opening would hang, and this actor would count as starved.
   void count_a_latch_down(const Client& client, std::error_code& error) {
     constexpr int count = 3;
     const std::string name = tagged(fmt::format("{}.{}", ::getpid(), ++holds_));
     const CountDownLatch latch{client, name};
     latch.arm(count, time_to_live, error);
+
+    std::error_code waited;
+    std::jthread waiter{[&](const std::stop_token& stop) {
+      if (latch.wait_for(forever, stop, waited)) testing::tell_parent(fmt::format("open {} {}", name, count));
+    }};
     for (int made = 0; made < count && !error; ++made) {
+      std::this_thread::sleep_for(up_to(pace_.longest_hold_ms));
       testing::tell_parent("count_down " + name);
       latch.count_down(error);
-      if (error || !latch.wait_for(up_to(pace_.longest_hold_ms), error)) continue;
-      testing::tell_parent(fmt::format("open {} {}", name, count));
-      return tell_success();
     }
+    if (error) waiter.request_stop();
+    waiter.join();
+    if (!error) error = waited;
+    if (!error) tell_success();
     // Without replica acknowledgement, a failover can undo `arm`.
     if (error == Errc::no_latch) error.clear();
   }

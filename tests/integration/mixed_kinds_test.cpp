@@ -17,24 +17,30 @@ bool share(const std::string& one, const std::string& other) {
   return one == other && (one == "read" || one == "permit");
 }
 
+/// The table in docs/primitives.md. No error means that `second` waits.
+std::error_code refusal(const std::string& first, const std::string& second) {
+  const auto family = [](const std::string& kind) { return kind == "write" ? "read" : kind; };
+  const bool counts_shares = family(first) == "read" || first == "permit" || first == "latch";
+  return counts_shares && family(first) != family(second) ? Errc::wrong_type : std::error_code{};
+}
+
 class MixedKinds : public OneServer {
  protected:
-  static bool is_refusal(std::error_code error) { return !error || error == Errc::wrong_type; }
-
-  static void expect_kept_out(const Lockable& lock) {
+  static void expect_kept_out(const std::string& first, const std::string& second, const Client& through) {
+    SCOPED_TRACE(second + " after " + first);
     for (const Duration wait : {0ms, 5ms}) {
       std::error_code error;
-      EXPECT_FALSE(lock.try_acquire(wait, error));
-      EXPECT_TRUE(is_refusal(error)) << error.message();
+      EXPECT_FALSE(primitive(second, {through}).try_acquire(wait, error));
+      EXPECT_EQ(error, refusal(first, second));
     }
   }
 
-  void expect_no_job_runs() const {
+  void expect_no_job_runs(const std::string& first) const {
     std::error_code error;
     const Once outcome = run_once(
         rival, "name", 1h, [] { ADD_FAILURE() << "the job ran"; }, error);
     EXPECT_EQ(outcome, Once::in_progress);
-    EXPECT_TRUE(is_refusal(error)) << error.message();
+    EXPECT_EQ(error, refusal(first, "job"));
   }
 
   const CountDownLatch latch{rival, "name"};
@@ -46,10 +52,9 @@ TEST_F(MixedKinds, NoPairOfLocksBothGrant) {
     // On a thread of their own, since a reentrant holder may let its own thread in.
     std::jthread{[&] {
       for (const std::string& second : kinds) {
-        SCOPED_TRACE(second + " after " + first);
         if (share(first, second)) continue;
-        expect_kept_out(primitive(second, {rival}));
-        expect_kept_out(primitive(second, {client}));
+        expect_kept_out(first, second, rival);
+        expect_kept_out(first, second, client);
       }
     }}.join();
     EXPECT_EQ(guard.release(), Release::released) << first;
@@ -63,7 +68,7 @@ TEST_F(MixedKinds, ALockKeepsOutLatchesAndJobs) {
     EXPECT_FAILS(latch.arm(1), Errc::wrong_type, "name");
     EXPECT_FAILS(latch.count_down(), Errc::wrong_type, "name");
     EXPECT_FAILS(latch.wait(), Errc::wrong_type, "name");
-    expect_no_job_runs();
+    expect_no_job_runs(kind);
     EXPECT_EQ(guard.release(), Release::released);
   }
 }
@@ -73,13 +78,13 @@ TEST_F(MixedKinds, ALatchKeepsOutEverythingElse) {
   for (const std::string& kind : kinds) {
     EXPECT_FAILS(primitive(kind, {client}).try_acquire(), Errc::wrong_type, "name") << kind;
   }
-  expect_no_job_runs();
+  expect_no_job_runs("latch");
   EXPECT_EQ(latch.count(), 1);
 }
 
 TEST_F(MixedKinds, AJobKeepsOutEverythingElse) {
   const Once outcome = run_once(client, "name", 1h, [&] {
-    for (const std::string& kind : kinds) expect_kept_out(primitive(kind, {rival}));
+    for (const std::string& kind : kinds) expect_kept_out("job", kind, rival);
     EXPECT_FAILS(latch.arm(1), Errc::wrong_type, "name");
   });
   EXPECT_EQ(outcome, Once::ran);
@@ -104,7 +109,7 @@ TEST_F(MixedKinds, NeverOverlapUnderLoad) {
     for (int grants = 0; grants < 20;) {
       std::error_code error;
       const LockGuard guard{lock, 60s, error};
-      ASSERT_TRUE(is_refusal(error)) << kind << ": " << error.message();
+      ASSERT_TRUE(!error || error == Errc::wrong_type) << kind << ": " << error.message();
       if (error) continue;
       ++grants;
       std::unique_lock locked{mutex};
