@@ -61,6 +61,9 @@ std::vector<Row> lock_rows() {
       {"topology/sentinel", hundred_threads, {Topology::sentinel}, steady, library(), {recipe()}, 2},
       {"topology/cluster", hundred_threads, {Topology::cluster}, steady, library(), {recipe()}, 2},
       {"topology/tls", hundred_threads, {Topology::tls}, steady, library(), {recipe()}, 2},
+      {"topology/sentinel-4x25", one_name, {Topology::sentinel}},
+      {"topology/cluster-4x25", one_name, {Topology::cluster}},
+      {"topology/tls-4x25", one_name, {Topology::tls}},
 
       {"shape/2x8", {2, 8, Names::one}},
       {"shape/16x4", {16, 4, Names::one}},
@@ -86,6 +89,8 @@ std::vector<Row> style_rows() {
        coroutines,
        {library(callbacks, "callbacks"), recipe()},
        0.9},
+      {"async/callbacks-4x25", one_name, {}, brief, library({Style::callbacks})},
+      {"async/coroutines-4x25", one_name, {}, brief, library({Style::coroutines})},
       {"async/release", one_thread, {}, steady, library({Style::async_release}), {recipe()}, 1.5},
       {"std/1", one_thread, {}, brief, scoped},
       {"std/100", hundred_threads, {}, brief, scoped},
