@@ -19,8 +19,8 @@ constexpr Site busy{.busy_processes = 2};
 constexpr Site five_servers{.servers = 5};
 
 constexpr Pace brief{120ms, 3};  // there is no target for speed
-constexpr Pace steady{150ms, 7};
-constexpr Pace patient{700ms, 3};  // a round must outlast the longest waits
+constexpr Pace steady{150ms, 15};
+constexpr Pace patient{700ms, 5};  // a round must outlast the longest waits
 constexpr Pace fine{100ms, 21};    // the target is a difference of a few per cent
 
 Limit client_cpu(double ratio) { return {"client CPU", &Figures::client_cpu, ratio}; }
@@ -49,7 +49,7 @@ std::vector<Row> lock_rows() {
       {"one-name/4x25", one_name, {}, patient, library(), with_peers(), 12, {wait_p99(1.0 / 20)}},
       {"one-name/4x25-hold-100us", one_name_held, {}, patient, library(), {recipe()}, 4},
       {"one-name/4x25-fair", one_name, {}, patient, fair, {recipe()}, 3},
-      {"one-name/4x1", {4, 1, Names::one}, {}, {300ms, 5}, library(), {recipe()}, 1, {wait_p99(1.0 / 3)}},
+      {"one-name/4x1", {4, 1, Names::one}, {}, {300ms, 9}, library(), {recipe()}, 1, {wait_p99(1.0 / 3)}},
 
       {"busy/1", one_thread, busy, steady, library(), {recipe()}, 0.8},
       {"busy/100", hundred_threads, busy, steady, library(), {recipe()}, 1.8},
