@@ -147,8 +147,7 @@ class Lockable {
                                                      detail::HoldPtr beside = {}) const {
     detail::Attempt attempt = detail::blocking_attempt(wait, std::move(stop), owner_);
     attempt.beside = std::move(beside);
-    return detail::block_on<detail::Result<detail::HoldPtr>>(
-        [&](auto done) { lock_->acquire(std::move(attempt), done); });
+    return detail::block_for_hold(*lock_, std::move(attempt));
   }
 
   /// As `hold`, but busy is a null hold.

@@ -13,6 +13,9 @@ using std::chrono::nanoseconds;
 
 constexpr TimePoint ended = TimePoint::min();
 
+/// It counts from the grant, and so includes the wake of the holder.
+constexpr auto brief_hold = 40us;
+
 /// Whether Redis could not tell a hold under the one from a hold under the other.
 bool interchangeable(const Terms& one, const Terms& other) {
   return one.form == other.form && one.claim.role == other.claim.role && one.claim.role != Role::once &&
@@ -201,6 +204,9 @@ bool Hold::pass_on(Room& room) {
   if (next == nullptr || !in_turn() || !interchangeable(*terms_, *next->terms())) return false;
   if (valid_until_ - engine().now() < nanoseconds{std::min(terms_->lease, waiter_lease)} / 4) return false;
   next->admit(open(next->terms(), room, next->owner(), {token_, valid_until_, renew_at_, turn_ends_}));
+  // Where holds are over sooner than a thread wakes, the one after the next had better start waking now.
+  const Waiter* const after = room.next_in_line();
+  if (after != nullptr && engine().now() - since_ < brief_hold) after->alert();
   return true;
 }
 

@@ -22,6 +22,7 @@ Waiter::Waiter(TermsPtr terms, Completion<detail::HoldPtr> done)
 void Waiter::start(const detail::Attempt& attempt) {
   since_ = engine_.now();
   owner_ = attempt.owner;
+  blocker_ = attempt.blocker;
   blocks_handlers_ = attempt.stuck == Owner::this_thread() && engine_.host().in_handler();
   deadline_ = blocks_handlers_ ? since_ : attempt.wait == forever ? never : since_ + attempt.wait;
   room_ = &engine_.room_for(terms_);

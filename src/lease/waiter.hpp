@@ -40,6 +40,11 @@ class Waiter final : public Task, public Link<Waiter> {
   /// Ends the wait with a hold, or with null if the job is done or the latch open.
   void admit(std::shared_ptr<Hold> hold);
 
+  /// Gets the caller's thread up, for a hold that is about to come.
+  void alert() const noexcept {
+    if (blocker_ != nullptr) blocker_->alert();
+  }
+
   [[nodiscard]] const TermsPtr& terms() const noexcept { return terms_; }
   [[nodiscard]] Owner owner() const noexcept { return owner_; }
   [[nodiscard]] bool parked() const noexcept { return state_ == State::parked; }
@@ -91,6 +96,7 @@ class Waiter final : public Task, public Link<Waiter> {
   std::shared_ptr<Hold> hold_;
   std::unique_ptr<Failure> failure_;
   Room* room_{nullptr};
+  detail::Blocker* blocker_{nullptr};
   Token token_;
   /// A hold that the caller keeps meanwhile, and that those in the queue may be waiting for.
   std::shared_ptr<Hold> companion_;

@@ -8,13 +8,13 @@
 #include <string_view>
 #include <vector>
 
-#include "net/busy_wait.hpp"
 #include "net/byte_queue.hpp"
 #include "net/reply.hpp"
 #include "net/resp.hpp"
 #include "net/socket.hpp"
 #include "net/tls.hpp"
 #include "support/basics.hpp"
+#include "support/busy_wait.hpp"
 
 namespace redislock::net {
 
@@ -52,7 +52,7 @@ class Connection {
 
   /// Spares the next `receive` its sleep, if replies on this connection come that quickly.
   void look_out() {
-    busy_wait_.until([this] { return socket_.readable(); });
+    if (busy_wait_.pays()) busy_wait_.until([this] { return socket_.readable(); });
   }
 
   [[nodiscard]] int descriptor() const noexcept;
@@ -62,7 +62,7 @@ class Connection {
   Result<Done> parse(std::string_view bytes, std::vector<Reply>& replies);
 
   Socket socket_;
-  BusyWait busy_wait_;
+  BusyWait busy_wait_{40us, 1.0 / 8};  ///< Enough for a server on the same machine.
   std::unique_ptr<TlsStream> tls_;
   ByteQueue plaintext_;  ///< Commands that wait to be encrypted, so that a batch shares its records.
   ByteQueue wire_;

@@ -8,6 +8,7 @@
 #include <array>
 #include <vector>
 
+#include "support/busy_wait.hpp"
 #include "support/parking.hpp"
 
 namespace redislock {
@@ -15,6 +16,9 @@ namespace {
 
 /// A sleeper adds the number of its spot to `asleep`, and a dozer that of its bell to `dozing`.
 enum BlockerState : std::uint32_t { awake, woken, asleep, dozing = 1U << 31 };
+
+/// Of threads that have been alerted. A hit saves the whole latency of a wake.
+constinit BusyWait alertness{8us, 4};
 
 /// What one thread's corks and series hold back.
 struct Bottle {
@@ -145,10 +149,23 @@ void Blocker::wait() noexcept {
   auto* const outer = std::exchange(current->waiting, &state_);
   current->uncork();
   current->waiting = outer;
-  std::uint32_t expected = awake;
-  const ParkingSpot spot = ParkingSpot::here();
-  const std::uint32_t parked = asleep + spot.number();
-  if (state_.compare_exchange_strong(expected, parked)) spot.sleep_while(state_, parked);
+  for (;;) {
+    std::uint32_t expected = awake;
+    const ParkingSpot spot = ParkingSpot::here();
+    const std::uint32_t parked = asleep + spot.number();
+    if (!state_.compare_exchange_strong(expected, parked)) return;
+    spot.sleep_while(state_, parked);
+    if (state_ == woken) return;
+    alertness.until([this] { return state_ == woken; });
+  }
+}
+
+void Blocker::alert() noexcept {
+  std::uint32_t before = state_;
+  if (before < asleep || before >= dozing || !alertness.pays()) return;
+  if (!state_.compare_exchange_strong(before, awake)) return;
+  const Cork cork;
+  current->sleepers.add(ParkingSpot{before - asleep});
 }
 
 void Blocker::wake() noexcept {

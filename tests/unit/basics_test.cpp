@@ -5,7 +5,7 @@
 #include <redislock/error.hpp>
 #include <set>
 
-#include "net/busy_wait.hpp"
+#include "support/busy_wait.hpp"
 #include "support/text.hpp"
 #include "support/thread.hpp"
 
@@ -13,16 +13,14 @@ namespace redislock {
 namespace {
 
 TEST(BusyWait, IsRareWhileItFailsAndReturnsOnceItPays) {
-  net::BusyWait busy_wait;
+  BusyWait busy_wait{40us, 1.0 / 8};
   // Of 10,000 calls, how many look out, if each `nth` that does so sees no reply.
   const auto tries = [&](int nth) {
     int count = 0;
     for (int call = 0; call < 10'000; ++call) {
-      bool tried = false;
-      busy_wait.until([&] {
-        if (!std::exchange(tried, true)) ++count;
-        return count % nth != 0;
-      });
+      if (!busy_wait.pays()) continue;
+      ++count;
+      busy_wait.until([&] { return count % nth != 0; });
     }
     return count;
   };

@@ -43,6 +43,23 @@ TEST(Parking, WakesEveryThreadOfABatch) {
   EXPECT_TRUE(eventually([&] { return finished == thread_count; }, 6 * default_timeout));
 }
 
+// The wake finds the thread asleep, looking out or asleep again, by chance.
+TEST(Parking, AnAlertNeitherEndsAWaitNorLosesItsWake) {
+  for (int round = 0; round < 2000; ++round) {
+    redislock::detail::Blocker blocker;
+    std::atomic<bool> woken{false};
+    const std::jthread waker{[&] {
+      std::this_thread::sleep_for(round % 2 * 50us);
+      blocker.alert();
+      for (const TimePoint end = Clock::now() + round % 61 * 1us; Clock::now() < end;) continue;
+      woken = true;
+      blocker.wake();
+    }};
+    blocker.wait();
+    ASSERT_TRUE(woken);
+  }
+}
+
 class Dozing : public ::testing::Test {
  protected:
   /// Blocks until `done` is called, and dozes on `input` first. Returns whether that was cut short.

@@ -18,6 +18,8 @@ class Blocker {
 
   void wait() noexcept;
   void wake() noexcept;
+  /// Says that `wake` is likely to come in a moment, so that the thread is up by then.
+  void alert() noexcept;
 
  private:
   std::atomic<std::uint32_t> state_{0};

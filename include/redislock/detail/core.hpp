@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <redislock/detail/blocker.hpp>
 #include <redislock/detail/dispatcher.hpp>
 #include <redislock/detail/function.hpp>
 #include <redislock/detail/result.hpp>
@@ -70,6 +71,8 @@ struct Attempt {
   Owner stuck{};
   /// A hold of the same name that the caller keeps meanwhile: the other side of a read/write lock.
   HoldPtr beside{};
+  /// That of a blocking call. It lasts until the completion is called.
+  Blocker* blocker{nullptr};
 
   // These are for a group that waits for one of its members.
 

@@ -13,15 +13,26 @@ namespace redislock::detail {
 
 /// Calls `start` with a completion, and returns what that is given.
 template <class Value, class Start>
-Value block_on(Start&& start) {
+Value block_on(Blocker& blocker, Start&& start) {
   std::optional<Value> value;
-  Blocker blocker;
   std::forward<Start>(start)([&](Value given) {
     value.emplace(std::move(given));
     blocker.wake();
   });
   blocker.wait();
   return std::move(*value);
+}
+
+template <class Value, class Start>
+Value block_on(Start&& start) {
+  Blocker blocker;
+  return block_on<Value>(blocker, std::forward<Start>(start));
+}
+
+[[nodiscard]] inline Result<HoldPtr> block_for_hold(Lock& lock, Attempt attempt) {
+  Blocker blocker;
+  attempt.blocker = &blocker;
+  return block_on<Result<HoldPtr>>(blocker, [&](auto done) { lock.acquire(std::move(attempt), done); });
 }
 
 /// The attempt of a blocking call. Without an `owner`, it is the thread's.

@@ -59,9 +59,7 @@ class OnceLock {
 
   /// Returns a null hold, and sets `otherwise`, if the work is not to run.
   [[nodiscard]] HoldPtr admit(Duration wait, std::stop_token stop, Once& otherwise) const {
-    auto outcome = block_on<Result<HoldPtr>>(
-        [&](auto done) { lock_->acquire(blocking_attempt(wait, std::move(stop)), done); });
-    return sort(std::move(outcome), otherwise).or_throw();
+    return sort(block_for_hold(*lock_, blocking_attempt(wait, std::move(stop))), otherwise).or_throw();
   }
 
   /// Calls `handler(Result<Admission>)` on the handler thread. This object must outlive the call to start it.
