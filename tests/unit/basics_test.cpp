@@ -25,8 +25,8 @@ TEST(BusyWait, IsRareWhileItFailsAndReturnsOnceItPays) {
     return count;
   };
   EXPECT_LT(tries(1), 50);
-  EXPECT_GT(tries(100), 9500);
   EXPECT_LT(tries(4), 300);
+  EXPECT_GT(tries(100), 9500);
 }
 
 TEST(Text, PrintableKeepsLettersAndEscapesWhatCouldForgeALine) {
