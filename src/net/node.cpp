@@ -105,7 +105,7 @@ std::size_t Node::batch_worth_waiting_for() const {
   if (backlog_source_ == Series::Stage::more_to_come) return Backlog::most_per_batch / 2;
   std::size_t under_way = 0;
   for (const Lane& lane : lanes_) under_way += lane.load;
-  // A few callers are quickest on a lane each, unless other processes keep the server busy too.
+  // A few callers are quickest on a lane each, unless others keep the server busy too.
   if (under_way < (congested_ ? 2 : ordinary_lanes) || quickest_answer_ > nearby) return 0;
   // A second batch keeps this process at work while Redis is, unless other primaries see to that.
   return shared_.under_way > under_way ? Backlog::most_per_batch
@@ -216,7 +216,8 @@ void Node::complete(Lane& lane) {
     const std::scoped_lock lock{mutex_};
     last_answered_ = std::max(last_answered_, batch->started());
     quickest_answer_ = std::min(quickest_answer_, took);
-    congested_ = took > nearby && census_.required() == 0;
+    const bool outnumbered = shared_.under_way + backlog_.size() > ordinary_lanes;
+    congested_ = (took > nearby || outnumbered) && census_.required() == 0;
     // Each further batch would wait as long for the same replica, and the last of many for minutes.
     if (batch->lacks_acks() && backlog_.size() > Backlog::most_per_batch) {
       refuse(backlog_.take_all({Backlog::durable, Backlog::ordered}), unreplicated());

@@ -156,7 +156,7 @@ class Node final : public Outlet {
   TimePoint last_answered_;  ///< When the latest batch that has been answered was sent.
   std::optional<Failure> retired_;
   Clock::duration quickest_answer_{Clock::duration::max()};
-  bool congested_{false};     ///< The latest answer was slow, and not for the sake of replicas.
+  bool congested_{false};     ///< The latest answer was slow, or callers outnumbered the lanes.
   TimePoint send_by_{never};  ///< Until when the backlog may be left to grow.
   bool overdue_{false};
   Reactor::Id nudge_{};
