@@ -204,7 +204,7 @@ void Waiter::take_grant(const net::Response& response) {
   // The first request may have had to wait for a connection.
   if (!failure && !std::exchange(was_late_, true)) return ask();
   if (failure) return suffer(*failure);
-  ride_out({Errc::unavailable, "its answer took longer than the lease of " + format_duration(lease)});
+  ride_out({Errc::unavailable, "its answer took longer than the lease of " + format_duration(lease)}, sent_);
 }
 
 void Waiter::park(const protocol::Status& status) {
@@ -282,21 +282,18 @@ void Waiter::suffer(const Failure& failure) {
     Cork::defer([gone = std::move(companion_)] {});
     return ask();
   }
-  if (may_pass(failure.code)) {
-    // A failure can take a second, so those in line must not each wait for one of their own.
-    const TimePoint began = room_->vigil().note_outage(sent_);
-    while (Waiter* next = room_->next_in_line()) {
-      if (engine_.now() < next->end_of_patience(began)) break;
-      next->fail(failure);
-    }
-  } else if (!review_) {
-    return fail(failure);
+  if (!may_pass(failure.code) && !review_) return fail(failure);
+  const TimePoint began = room_->vigil().note_outage(sent_);
+  // A failure can take a second, so those in line must not each wait for one of their own.
+  while (Waiter* next = room_->next_in_line()) {
+    if (!may_pass(failure.code) || engine_.now() < next->end_of_patience(began)) break;
+    next->fail(failure);
   }
-  ride_out(failure);
+  ride_out(failure, began);
 }
 
-void Waiter::ride_out(const Failure& failure) {
-  outage_since_ = std::min(outage_since_, room_->vigil().note_outage(sent_));
+void Waiter::ride_out(const Failure& failure, TimePoint began) {
+  outage_since_ = std::min(outage_since_, began);
   const TimePoint give_up = std::min(deadline_, end_of_patience(outage_since_));
   if (engine_.now() >= give_up) return fail(failure);
   state_ = State::pausing;

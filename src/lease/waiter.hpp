@@ -75,7 +75,7 @@ class Waiter final : public Task, public Link<Waiter> {
   void win(TimePoint valid_until, TimePoint renew_at);
   void suffer(const Failure& failure);
   /// Asks again after a pause, or gives up.
-  void ride_out(const Failure& failure);
+  void ride_out(const Failure& failure, TimePoint began);
   [[nodiscard]] TimePoint end_of_patience(TimePoint outage_began) const;
   void fail(const Failure& failure);
   void leave();

@@ -31,10 +31,12 @@ void Router::submit(net::Request&& request) {
   send(std::move(request));
 }
 
+bool Router::too_late_for(const net::Request& request) const noexcept {
+  return stopped_ || (claims_dropped_ && request.command.intent == net::Intent::claim);
+}
+
 void Router::send(net::Request&& request) {
-  if (stopped_ || (claims_dropped_ && request.command.intent == net::Intent::claim)) {
-    return refuse(std::move(request), shut());
-  }
+  if (too_late_for(request)) return refuse(std::move(request), shut());
   if (directory_.empty()) {
     if (const Failure* cause = breaker_.admit(Clock::now())) return refuse(std::move(request), *cause);
     if (!scout_.joinable()) {
@@ -122,7 +124,7 @@ bool Router::retry_error(net::Node& node, net::Request& request, const net::Repl
   if (demoted || error.complains("CLUSTERDOWN") || (redirect && redirect->kind == Redirect::Kind::moved)) {
     want_new_map();
   }
-  if (stopped_ || ++request.hops > (demoted ? 1 : max_hops)) return false;
+  if (too_late_for(request) || ++request.hops > (demoted ? 1 : max_hops)) return false;
 
   // Redis 6.2 says ASK if any key of a call is absent, so the owner may still have this request's. A call of
   // its own is safe to follow: with one key the ASK is about that key, and with two the target needs both.

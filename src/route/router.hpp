@@ -68,6 +68,7 @@ class Router final : public Transport, private net::Node::Owner {
   [[nodiscard]] bool retry_error(net::Node& node, net::Request& request, const net::Reply& error);
 
   // These need the mutex.
+  [[nodiscard]] bool too_late_for(const net::Request& request) const noexcept;
   void send(net::Request&& request);
   static void refuse(net::Request&& request, Failure cause);
   void want_new_map();
